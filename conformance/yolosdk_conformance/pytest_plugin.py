@@ -1,0 +1,1 @@
+"""Conformance checks as pytest parameters."""

@@ -1,0 +1,46 @@
+import json
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from tests.support import IN_MXNET_ENVIRONMENT
+from yolosdk.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Each test runs in one environment: MXNet's if it is marked so, and else the main one."""
+    others = {item for item in items if bool(item.get_closest_marker("mxnet")) != IN_MXNET_ENVIRONMENT}
+    config.hook.pytest_deselected(items=list(others))
+    items[:] = [item for item in items if item not in others]
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def _no_backend_from_the_environment(monkeypatch):
+    monkeypatch.delenv("YOLOSDK_BACKEND", raising=False)
