@@ -1,0 +1,5 @@
+"""`yolosdk backends`."""
+
+
+def backends() -> None:
+    raise NotImplementedError

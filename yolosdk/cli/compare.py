@@ -1,0 +1,5 @@
+"""`yolosdk compare`."""
+
+
+def compare() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`yolosdk conformance`."""
+
+
+def conformance() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`yolosdk demo`."""
+
+
+def demo() -> None:
+    raise NotImplementedError

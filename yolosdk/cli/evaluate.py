@@ -1,0 +1,5 @@
+"""`yolosdk evaluate`."""
+
+
+def evaluate() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`yolosdk export`."""
+
+
+def export() -> None:
+    raise NotImplementedError

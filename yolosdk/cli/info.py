@@ -1,0 +1,5 @@
+"""`yolosdk info`."""
+
+
+def info() -> None:
+    raise NotImplementedError

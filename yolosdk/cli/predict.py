@@ -1,0 +1,5 @@
+"""`yolosdk predict`."""
+
+
+def predict() -> None:
+    raise NotImplementedError

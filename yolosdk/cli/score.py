@@ -1,0 +1,5 @@
+"""`yolosdk score`."""
+
+
+def score() -> None:
+    raise NotImplementedError

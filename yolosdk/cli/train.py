@@ -1,0 +1,5 @@
+"""`yolosdk train`."""
+
+
+def train() -> None:
+    raise NotImplementedError
