@@ -10,6 +10,8 @@ from yolosdk.cli import main
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
+collect_ignore = ["torch_backend", "tf_backend", "onnx_backend"] if IN_MXNET_ENVIRONMENT else ["mxnet_backend"]
+
 
 def pytest_collection_modifyitems(config, items):
     """Each test runs in one environment: MXNet's if it is marked so, and else the main one."""
