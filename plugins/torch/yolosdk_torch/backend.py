@@ -5,17 +5,19 @@ import shutil
 import types
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from yolosdk.backend import Backend, BackendConfig, Network, RegionLoss, Weights
+from yolosdk.backend import Backend, BackendConfig, Cluster, Network, RegionLoss, StepConfig, TrainStep, Weights
 from yolosdk.errors import BackendError
 from yolosdk.spec import DetectionSpec, Graph
+from yolosdk_torch.cluster import launch
 from yolosdk_torch.network import TorchNetwork
 from yolosdk_torch.primitives import TorchOps
+from yolosdk_torch.step import TorchStep
 
 Result = TypeVar("Result")
 
@@ -74,6 +76,13 @@ class TorchBackend(Backend):
 
     def build_network(self, graph: Graph, weights: Weights) -> Network:
         return TorchNetwork(graph, weights, torch.device(self.device))
+
+    def build_step(self, network: Network, config: StepConfig) -> TrainStep:
+        assert isinstance(network, TorchNetwork)
+        return TorchStep(self, network, config)
+
+    def launch(self, job: Callable[[Self, Cluster], Result]) -> Result:
+        return launch(self, job)
 
     def has_fast_bfloat16(self) -> bool:
         if self.device.startswith("cuda"):

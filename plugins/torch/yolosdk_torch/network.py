@@ -146,7 +146,7 @@ class TorchNetwork(Network):
 
     def run(self, images: np.ndarray, layers: Sequence[int] | None = None) -> list[np.ndarray]:
         device = next((tensor.device for tensor in self.native.parameters()), self._device)
-        x = torch.from_numpy(np.require(images, requirements=["C", "W"])).to(device).permute(0, 3, 1, 2)
+        x = from_host(images).to(device).permute(0, 3, 1, 2)
         with torch.inference_mode():
             return [output.cpu().numpy() for output in self.native(x, layers, inference=True)]
 
@@ -155,9 +155,11 @@ class TorchNetwork(Network):
         return {name: to_host(tensors[name]) for name in self.graph.tensor_shapes()}
 
     def assign(self, weights: Weights) -> None:
-        self.native.load_state_dict(
-            {name: torch.from_numpy(np.require(array, requirements="W")) for name, array in weights.items()}
-        )
+        self.native.load_state_dict({name: from_host(array) for name, array in weights.items()})
+
+
+def from_host(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.require(array, requirements=["C", "W"]))
 
 
 def to_host(tensor: Tensor) -> np.ndarray:
