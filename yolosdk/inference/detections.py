@@ -1,5 +1,6 @@
 """The result for one image, the same on every backend."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -30,8 +31,10 @@ class Detections:
     """In a video, counted from 0."""
     time: float | None = None
     """In a video, in seconds."""
-    image: np.ndarray | None = field(default=None, repr=False)
-    """uint8 [H, W, C], if it was kept."""
+    skipped: int = 0
+    """The frames of a live source that were passed over since the result before."""
+    image: np.ndarray | Callable[[], np.ndarray] | None = field(default=None, repr=False)
+    """uint8 [H, W, C], or a function that reads it again."""
 
     def __post_init__(self) -> None:
         count = len(self.confidence)
@@ -53,19 +56,21 @@ class Detections:
         return [self.names[index] if self.names else str(index) for index in self.class_id.tolist()]
 
     def plot(self, image: Any = None) -> "Image":
-        """Draw the boxes on `image`, else on the image that was kept, else on the source file."""
+        """Draw the boxes on a copy of their own image, or of the one given."""
         from yolosdk.data import draw_boxes, read_image
 
-        image = self.image if image is None else image
-        if image is None and (self.frame is not None or not self.source):
+        if image is None:
+            image = self.image() if callable(self.image) else self.image
+        if image is None:
             raise ImageError("these detections do not hold their image: pass it, as in found.plot(image)")
         labels = [f"{name} {score:.2f}" for name, score in zip(self.class_name, self.confidence, strict=True)]
-        return draw_boxes(read_image(self.source if image is None else image), self.xyxy, self.class_id, labels)
+        return draw_boxes(read_image(image), self.xyxy, self.class_id, labels)
 
     def to_json(self) -> dict[str, Any]:
         """Give the line of `predict --json`, as plain values."""
         boxes, scores = self.xyxy.astype(float).round(3).tolist(), self.confidence.astype(float).round(6).tolist()
         rows = zip(boxes, scores, self.class_id.tolist(), self.class_name, strict=True)
         moment = {} if self.frame is None else {"frame": self.frame, "time": self.time}
+        moment |= {"skipped": self.skipped} if self.skipped else {}
         found = [dict(zip(("xyxy", "confidence", "class_id", "class_name"), row, strict=True)) for row in rows]
         return {"source": self.source, "width": self.width, "height": self.height, **moment, "detections": found}
