@@ -1,0 +1,46 @@
+"""Functions that are traced once for each set of shapes."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from yolosdk_tf.framework import tf
+
+
+class Traced:
+    """A `tf.function` over nests of tensors and None, without AutoGraph and without warnings about retracing.
+
+    Args:
+        jit: Compile with XLA.
+        eager_calls: How often to run eagerly on each set of shapes, before tracing it. In a graph it is traced at once.
+    """
+
+    def __init__(self, function: Callable[..., Any], *, jit: bool, eager_calls: int = 0) -> None:
+        self._function, self._jit, self._eager_calls = function, jit, eager_calls
+        self._calls: Counter[Any] = Counter()
+        self._lock = threading.RLock()
+        self.traces: dict[Any, Any] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        leaves = tf.nest.flatten(arguments)
+        key = tuple([None if leaf is None else (leaf.dtype, *leaf.shape) for leaf in leaves])
+        trace = self.traces.get(key)
+        if trace is None:
+            self._calls[key] += 1
+            if tf.executing_eagerly() and self._calls[key] <= self._eager_calls:
+                return self._function(*arguments)
+            with self._lock:
+                trace = self.traces[key] = self.traces.get(key) or self._trace(arguments)
+        return trace(*[leaf for leaf in leaves if leaf is not None])
+
+    def _trace(self, arguments: Any) -> Any:
+        specs = tf.nest.map_structure(lambda x: None if x is None else tf.TensorSpec(x.shape, x.dtype), arguments)
+        leaves = tf.nest.flatten(specs)
+
+        def stage(*tensors: Any) -> Any:
+            given = iter(tensors)
+            return self._function(*tf.nest.pack_sequence_as(specs, [leaf and next(given) for leaf in leaves]))
+
+        function = tf.function(stage, autograph=False, jit_compile=self._jit or None)
+        return function.get_concrete_function(*[leaf for leaf in leaves if leaf is not None])
