@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from yolosdk.data import Sample, read_image
+from yolosdk.data import Sample
 from yolosdk.data.augment import Augmentation
 from yolosdk.errors import DataError, TrainingError
 from yolosdk.files import MIB
@@ -156,7 +156,7 @@ class Loader:
 
 
 def _decoded(sample: Sample, channels: int, halvings: int) -> Source:
-    pixels = read_image(sample.image, channels=channels)
+    pixels = sample.read(channels)
     boxes = np.asarray(sample.boxes, np.float64).reshape(-1, 4)
     if halvings:
         height, width = pixels.shape[:2]

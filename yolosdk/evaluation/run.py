@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from yolosdk.data import Dataset, Sample, match_classes, read_image
+from yolosdk.data import Dataset, Sample, match_classes
 from yolosdk.errors import ConfigError, DataError, YoloSdkWarning
 from yolosdk.evaluation.protocol import Protocol, default_protocol
 from yolosdk.evaluation.scores import Scores
@@ -50,7 +50,7 @@ def evaluate(
 
     if batch < 1:
         raise ConfigError(f"the batch is {batch}: use 1 or more")
-    split = split or "val"
+    split = split or dataset.default_split
     samples = dataset.split(split)
     rules = Protocol(protocol or default_protocol(dataset, samples), match_iou, max_detections)
     to_dataset = _dataset_classes(detector.spec, dataset, samples)
@@ -58,8 +58,6 @@ def evaluate(
         conf = COCO_CONF if rules.name == "coco" else VOC_CONF
     options = DetectOptions(conf=conf, iou=iou, imgsz=imgsz, rect=rect, max_detections=max_detections)
 
-    # A rectangular input follows its batch's images, and a score must not depend on which those are.
-    batch = 1 if rect else batch
     batches = _read_ahead(samples, batch, detector.spec.channels)
     found = [
         (one.xyxy, one.confidence, to_dataset[one.class_id])
@@ -96,7 +94,7 @@ def _read_ahead(samples: Sequence[Sample], batch: int, channels: int) -> Iterato
     """Decode the next batch while the caller works on this one."""
 
     def read(index: int) -> np.ndarray:
-        return read_image(samples[index].image, channels=channels)
+        return samples[index].read(channels)
 
     with ThreadPoolExecutor(min(batch, 8), "yolosdk-evaluation") as pool:
         current = None

@@ -40,7 +40,7 @@ class Scores:
     ) -> None:
         self.results, self.dataset, self.split, self.samples = results, dataset, split, samples
         self.rules, self.protocol, self.images, self.conf = rules, rules.name, len(samples), conf
-        self._truths = Truths.of(samples, len(dataset.names))
+        self._truths = Truths.of([sample.as_stated for sample in samples], len(dataset.names))
         if self._truths.difficult.all():
             raise DataError(f"{dataset.source}: split {split!r} has no objects to find: score a split that has labels")
         if rules.name == "coco":

@@ -93,7 +93,8 @@ class Augmentation(Frozen):
         if keys.placement == "aspect_jitter":
             return darknet.replace(min_side_px=0.001 * min(spec.input_size))
         zoom = _limit(keys.resize)
-        return darknet.replace(scale=(1 / zoom, zoom), fill="image_mean", min_side_px=1)
+        # A `resize` below 1 only zooms out.
+        return darknet.replace(scale=(1 / zoom, zoom if keys.resize > 1 else 1), fill="image_mean", min_side_px=1)
 
 
 def _limit(factor: float) -> float:
