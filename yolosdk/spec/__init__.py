@@ -2,6 +2,7 @@
 
 from yolosdk.spec.assignment import Assignment, TargetLayout
 from yolosdk.spec.base import Size
+from yolosdk.spec.cfg import read_graph
 from yolosdk.spec.detection import DetectionSpec, checked_input_size
 from yolosdk.spec.graph import STATISTICS, BatchNorm, Graph, Shape, split_name
 from yolosdk.spec.head import AnchorSet, BoxCoding, Head
@@ -31,5 +32,5 @@ __all__ = [
     "ClassBalance", "ClassLoss", "Connected", "Convolution", "DetectionSpec", "Dropout", "EarlyPrior", "Graph", "Head",
     "Layer", "Loss", "MaxPool", "ModelSpec", "Multiply", "ObjectnessLoss", "Output", "Preprocessing", "Reorg",
     "ReorgMode", "Route", "Shape", "Shortcut", "Size", "Softmax", "Suppression", "TargetLayout", "Upsample",
-    "checked_input_size", "split_name",
+    "checked_input_size", "read_graph", "split_name",
 ]  # fmt: skip

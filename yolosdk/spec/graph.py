@@ -1,5 +1,6 @@
 """A network as a list of layers, with the shapes of its tensors."""
 
+import math
 from typing import NamedTuple, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -23,6 +24,10 @@ from yolosdk.spec.layers import (
 )
 
 MAX_LAYERS = 4096
+MAX_PARAMETERS = 500_000_000
+MAX_LAYER_VALUES = 1 << 30
+"""In the output of one layer, for one image."""
+MAX_WINDOW = 1024
 STATISTICS = ("mean", "variance")
 """The roles of the tensors that batch norm measures, and that no optimiser moves."""
 
@@ -65,7 +70,12 @@ class Graph(Frozen):
 
     @model_validator(mode="after")
     def _layers_fit(self) -> Self:
-        self.shapes()
+        total = 0
+        for name, shape in self.tensor_shapes().items():
+            total += math.prod(shape)
+            if total > MAX_PARAMETERS:
+                problem = f"brings the parameters to {total:,}, over the limit of {MAX_PARAMETERS:,}: use fewer filters"
+                raise LayerError(split_name(name)[0], problem)
         return self
 
     @property
@@ -90,6 +100,7 @@ class Graph(Frozen):
                 shapes[index] = _output_shape(layer, [shapes[source] for source in self.inputs_of(index)])
                 if min(shapes[index]) < 1:
                     raise ValueError(f"its input, {shapes[index - 1]}, is too small: use a larger input size")
+                _check_limits(layer, shapes[index])
                 self._check_sharing(index, shapes)
             except ValueError as problem:
                 raise LayerError(index, str(problem)) from None
@@ -140,6 +151,13 @@ def reorg_shape(shape: Shape, stride: int, mode: ReorgMode, inverse: bool) -> Sh
     if height % stride or width % stride:
         raise SpecError(f"reorg needs sides that are multiples of its stride, {stride}, but found {height}x{width}")
     return Shape(channels * area, height // stride, width // stride)
+
+
+def _check_limits(layer: Layer, output: Shape) -> None:
+    if math.prod(output) > MAX_LAYER_VALUES:
+        raise ValueError(f"its output, {output}, is over the limit of {MAX_LAYER_VALUES:,} values: use smaller sizes")
+    if isinstance(layer, Convolution | MaxPool) and max(layer.size, layer.padding, *layer.stride) > MAX_WINDOW:
+        raise ValueError(f"its size, padding or stride is over the limit of {MAX_WINDOW}: use a smaller one")
 
 
 def _tensor_shapes(layer: Layer, before: Shape) -> dict[str, tuple[int, ...]]:

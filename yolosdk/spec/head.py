@@ -8,11 +8,13 @@ from yolosdk.spec.assignment import Assignment
 from yolosdk.spec.base import Frozen
 from yolosdk.spec.loss import Loss
 
+MAX_ANCHORS = 256
+
 
 class AnchorSet(Frozen):
     """Prior box sizes as (width, height), and which of them one head predicts."""
 
-    sizes_px: tuple[tuple[PositiveFloat, PositiveFloat], ...] = Field(min_length=1, max_length=256)
+    sizes_px: tuple[tuple[PositiveFloat, PositiveFloat], ...] = Field(min_length=1, max_length=MAX_ANCHORS)
     mask: tuple[NonNegativeInt, ...] = Field(min_length=1)
 
     @model_validator(mode="after")

@@ -46,3 +46,6 @@ class CfgTraining(Frozen):
     """How a training image is put on the canvas: as in pjreddie's Darknet, in AlexeyAB's, or in GluonCV."""
     multi_scale: Literal["fixed_range", "relative"] = "relative"
     """Under `random`: squares of 320 to 608 pixels, or the cfg's size times a random factor."""
+
+    unsupported: tuple[str, ...] = ()
+    """Each `key=value` of the cfg that changes only how Darknet trains, and that the `cfg` recipe cannot follow."""
