@@ -2,14 +2,30 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from yolosdk.spec import Graph
+from yolosdk.spec import Graph, Preprocessing
 
 Weights = dict[str, np.ndarray]
 """float32 arrays, with the names and shapes of `Graph.tensor_shapes`."""
+LETTERBOX_FILL = 127.5
+FIXED_ONE = 2048
+"""OpenCV's bilinear weights for bytes are whole numbers out of this."""
+
+
+class Fitting(NamedTuple):
+    """How one image becomes the input: each new row, and each new column, is a blend of two old ones."""
+
+    rows: np.ndarray
+    """int64 [new rows, 2]."""
+    row_weights: np.ndarray
+    """float32 [new rows, 2]: shares of 1, or under the `opencv` interpolation of `FIXED_ONE`."""
+    columns: np.ndarray
+    column_weights: np.ndarray
+    margins: np.ndarray
+    """int64 [4]: a letterbox's top, left, bottom and right."""
 
 
 class Network(ABC):
@@ -37,3 +53,15 @@ class Network(ABC):
     @abstractmethod
     def assign(self, weights: Weights) -> None:
         """Overwrite all weights in place."""
+
+    def run_pixels(self, pixels: np.ndarray, rules: Preprocessing, fitting: Fitting) -> list[np.ndarray] | None:
+        """Optional: preprocess one uint8 image [H, W, C] and run it, for a runtime that resizes faster than NumPy.
+
+        Returns:
+            The heads, as from `run`; or None, and the caller preprocesses.
+        """
+        return None
+
+    def in_int8(self, ranges: Sequence[tuple[float, float]]) -> "Network | None":
+        """Optional: give this network in INT8, for the ranges of a quantised model; or None where that cannot run."""
+        return None

@@ -1,21 +1,21 @@
 """From images to detections, on any backend."""
 
+import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from yolosdk.backend import Backend, Network
-from yolosdk.errors import ImageError
+from yolosdk.errors import ImageError, YoloSdkWarning
+from yolosdk.formats import StoredModel, fold_batch_norm
+from yolosdk.formats.quantized import QuantizedModel
 from yolosdk.inference.candidates import find_candidates
 from yolosdk.inference.detections import Detections
 from yolosdk.inference.nms import MAX_CANDIDATES, suppress
 from yolosdk.inference.options import DetectOptions
-from yolosdk.inference.preprocess import Placement, place, preprocess
+from yolosdk.inference.preprocess import Placement, fitting, place, preprocess
 from yolosdk.spec import ModelSpec, Size, checked_input_size
-
-if TYPE_CHECKING:
-    from yolosdk.formats import StoredModel
 
 
 class Detector:
@@ -27,11 +27,16 @@ class Detector:
         self._checked_sizes = {spec.input_size}
 
     @classmethod
-    def build(cls, stored: "StoredModel", backend: Backend) -> Self:
+    def build(cls, stored: StoredModel, backend: Backend) -> Self:
         """Make the network for inference alone, with batch norm folded into the weights."""
-        from yolosdk.formats import fold_batch_norm
-
-        return cls(stored.spec, backend.build_network(*fold_batch_norm(stored.spec.graph, stored.weights)))
+        network = backend.build_network(*fold_batch_norm(stored.spec.graph, stored.complete().weights))
+        if not isinstance(stored, QuantizedModel):
+            return cls(stored.spec, network)
+        quantized = network.in_int8(stored.ranges)
+        if quantized is None:
+            message = f"the backend {backend.name!r} runs this INT8 model in float32: use the backend 'onnx' for INT8"
+            warnings.warn(message, YoloSdkWarning, stacklevel=2)
+        return cls(stored.spec, quantized or network)
 
     def detect(self, images: Sequence[np.ndarray], options: DetectOptions | None = None) -> list[Detections]:
         """Detect in a batch of uint8 RGB images [H, W, C] of any sizes. No result depends on the other images."""
@@ -71,7 +76,14 @@ class Detector:
 
     def _heads(self, images: list[np.ndarray], placements: list[Placement]) -> list[tuple[np.ndarray, ...]]:
         """Give each image's raw heads."""
-        return list(zip(*self.network.run(preprocess(images, placements, self.spec.preprocessing)), strict=True))
+        rules, heads = self.spec.preprocessing, []
+        for pixels, placement in zip(images, placements, strict=True):
+            bilinear = rules.interpolation != "gluoncv"
+            own = self.network.run_pixels(pixels, rules, fitting(placement, rules.interpolation)) if bilinear else None
+            if own is None:
+                return list(zip(*self.network.run(preprocess(images, placements, rules)), strict=True))
+            heads.append(tuple(head[0] for head in own))
+        return heads
 
     def _detections(
         self, heads: Sequence[np.ndarray], placement: Placement, options: DetectOptions, classes: np.ndarray | None

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from yolosdk.inference.resize import resize
+from yolosdk.backend.network import LETTERBOX_FILL, Fitting
+from yolosdk.inference.resize import bilinear_taps, resize
 from yolosdk.spec import Preprocessing, Size
-
-LETTERBOX_FILL = 127.5
 
 
 class Placement(NamedTuple):
@@ -46,6 +46,15 @@ def place(image: Size, input_size: Size, fit: str, *, stride: int | None = None)
     if stride is not None:
         input_size = math.ceil(inner[0] / stride) * stride, math.ceil(inner[1] / stride) * stride
     return Placement(image, input_size, inner if fit == "letterbox" else input_size)
+
+
+@lru_cache(256)
+def fitting(placement: Placement, interpolation: str) -> Fitting:
+    """Describe a bilinear preprocessing, for a network that does it itself."""
+    (height, width), (rows, columns), before = placement.image, placement.content, placement.corner
+    after = np.subtract(placement.canvas, placement.content) - before
+    taps = *bilinear_taps(height, rows, interpolation), *bilinear_taps(width, columns, interpolation)
+    return Fitting(*taps, np.array([*before, *after], np.int64))
 
 
 def preprocess(images: Sequence[np.ndarray], placements: Sequence[Placement], rules: Preprocessing) -> np.ndarray:

@@ -5,11 +5,10 @@ from typing import Literal
 
 import numpy as np
 
+from yolosdk.backend.network import FIXED_ONE
 from yolosdk.spec import Size
 
 Kernel = Literal["aligned", "linear", "cubic", "area"]
-FIXED_ONE = 2048
-"""OpenCV's bilinear weights for bytes are whole numbers out of this."""
 
 
 def resize(pixels: np.ndarray, size: Size, interpolation: str) -> np.ndarray:
@@ -25,6 +24,12 @@ def resize(pixels: np.ndarray, size: Size, interpolation: str) -> np.ndarray:
         rounded = np.floor(smooth + 0.5) if (height, width) == (2 * size[0], 2 * size[1]) else np.rint(smooth)
         return rounded.clip(0, 255).astype(np.uint8)
     return _fixed_point(pixels, size)
+
+
+def bilinear_taps(source: int, target: int, interpolation: str) -> tuple[np.ndarray, np.ndarray]:
+    """Give the places and the weights along one axis, as `Fitting` holds them."""
+    places, weights = _taps("aligned" if interpolation == "aligned" else "linear", source, target, 1)
+    return np.ascontiguousarray(places.T, np.int64), np.ascontiguousarray(weights.T, np.float32)
 
 
 def _filtered(pixels: np.ndarray, size: Size, kernel: Kernel) -> np.ndarray:

@@ -1,0 +1,147 @@
+"""Writing ONNX nodes as if they were arithmetic on tensors."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+END = np.iinfo(np.int64).max
+SMALL = 8
+"""Equal constants of up to so many values are stored once."""
+Shape = Sequence[int | str | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A tensor of the graph that is being written. Operators and slices add nodes; numbers become float32."""
+
+    builder: "Builder"
+    name: str
+
+    def __add__(self, other: Any) -> "Value":
+        return self.builder.node("Add", self, other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self.builder.node("Sub", self, other)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self.builder.node("Mul", self, other)
+
+    def __truediv__(self, other: Any) -> "Value":
+        return self.builder.node("Div", self, other)
+
+    def __gt__(self, other: Any) -> "Value":
+        return self.builder.node("Greater", self, other)
+
+    def __and__(self, other: Any) -> "Value":
+        return self.builder.node("And", self, other)
+
+    def __getitem__(self, index: slice | tuple[slice | None, ...]) -> "Value":
+        parts = index if isinstance(index, tuple) else (index,)
+        slices = enumerate(part for part in parts if part is not None)
+        cuts = [(part.start or 0, part.stop or END, axis) for axis, part in slices if part != slice(None)]
+        value = self.builder.node("Slice", self, *map(list, zip(*cuts, strict=True))) if cuts else self
+        new_axes = [axis for axis, part in enumerate(parts) if part is None]
+        return self.builder.node("Unsqueeze", value, new_axes) if new_axes else value
+
+    def cast(self, dtype: Any) -> "Value":
+        return self.builder.node("Cast", self, to=element_type(dtype))
+
+    def reshape(self, shape: "Sequence[int] | Value") -> "Value":
+        """A length of 0 is kept as it is."""
+        return self.builder.node("Reshape", self, shape)
+
+    def transpose(self, *axes: int) -> "Value":
+        return self.builder.node("Transpose", self, perm=axes)
+
+    def shape(self) -> "Value":
+        return self.builder.node("Shape", self)
+
+
+class Builder:
+    """Collects a graph. The primitives that `ops.coding` uses make it an `ArrayOps` for decoding."""
+
+    def __init__(self, opset: int) -> None:
+        self.opset, self.model = opset, onnx.ModelProto()
+        self._graph, self._numbers = self.model.graph, count()
+        self._constants: dict[Any, Value] = {}
+
+    def input(self, name: str, dtype: Any, shape: Shape | None) -> Value:
+        self._graph.input.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
+        return Value(self, name)
+
+    def output(self, name: str, value: Value, dtype: Any, shape: Shape | None) -> None:
+        self._graph.node.append(helper.make_node("Identity", [value.name], [name], name))
+        self._graph.output.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
+
+    def constant(self, values: Any, name: str | None = None) -> Value:
+        """A number becomes float32, and a list int64. An array keeps its dtype."""
+        if not isinstance(values, np.ndarray | np.generic):
+            values = np.array(values, np.int64 if isinstance(values, list | tuple) else np.float32)
+        key = name or ((values.dtype, values.shape, values.tobytes()) if values.size <= SMALL else object())
+        if key not in self._constants:
+            self._constants[key] = Value(self, name or f"constant_{next(self._numbers)}")
+            self.model.graph.initializer.append(numpy_helper.from_array(np.asarray(values), self._constants[key].name))
+        return self._constants[key]
+
+    def holds(self, name: str) -> bool:
+        return name in self._constants
+
+    def nodes(self, operator: str, outputs: int, *inputs: Any, **attributes: Any) -> list[Value]:
+        """Add a node with several outputs. An input is a `Value`, a constant, or None if it is left out."""
+        given = ["" if x is None else (x if isinstance(x, Value) else self.constant(x)).name for x in inputs]
+        names = [f"{operator}_{next(self._numbers)}" for _ in range(outputs)]
+        self._graph.node.append(helper.make_node(operator, given, names, names[0], **attributes))
+        return [Value(self, name) for name in names]
+
+    def node(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
+        return self.nodes(operator, 1, *inputs, **attributes)[0]
+
+    @contextmanager
+    def body(self, name: str) -> Iterator[onnx.GraphProto]:
+        """Write the body of a loop."""
+        outer, self._graph = self._graph, onnx.GraphProto(name=name)
+        yield self._graph
+        self._graph = outer
+
+    def finish(self) -> onnx.ModelProto:
+        from yolosdk import __version__
+
+        opsets = [helper.make_opsetid("", self.opset)]
+        self.model.opset_import.extend(opsets)
+        self.model.ir_version = helper.find_min_ir_version_for(opsets)
+        self.model.graph.name = self.model.producer_name = "yolosdk"
+        self.model.producer_version = __version__
+        return self.model
+
+    def concat(self, xs: Sequence[Any], axis: int) -> Value:
+        return self.node("Concat", *xs, axis=axis)
+
+    def sigmoid(self, x: Value) -> Value:
+        return self.node("Sigmoid", x)
+
+    def exp(self, x: Value) -> Value:
+        return self.node("Exp", x)
+
+    def log(self, x: Value) -> Value:
+        return self.node("Log", x)
+
+    def clip(self, x: Value, low: Any, high: Any) -> Value:
+        return self.node("Clip", x, low, high)
+
+    def sum(self, x: Value, axis: int) -> Value:
+        return self.node("ReduceSum", x, [axis], keepdims=0)
+
+    def max(self, x: Value, axis: int) -> Value:
+        if self.opset < 18:
+            return self.node("ReduceMax", x, axes=[axis], keepdims=0)
+        return self.node("ReduceMax", x, [axis], keepdims=0)
+
+
+def element_type(dtype: Any) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
