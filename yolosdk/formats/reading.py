@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from yolosdk.errors import CfgError, ConfigError, SpecError, WeightsError, suggest
 from yolosdk.files import StrPath, read_text
@@ -13,9 +13,11 @@ from yolosdk.formats.checkpoint import is_checkpoint, read_checkpoint, read_safe
 from yolosdk.formats.darknet_weights import read_darknet_weights
 from yolosdk.formats.names import find_names, read_names, with_names
 from yolosdk.formats.npz import read_npz
+from yolosdk.formats.onnx import read_onnx
 from yolosdk.formats.spec_file import parse_spec
 from yolosdk.formats.stored import StoredModel
 from yolosdk.formats.tensors import checked_weights
+from yolosdk.formats.zoo import published_names
 from yolosdk.spec import ModelSpec
 from yolosdk.spec.architectures import ARCHITECTURES
 from yolosdk.spec.dialects import as_in_opencv, find_dialect
@@ -38,8 +40,7 @@ def read_model(
     `weights` and `names` take the place of the model's own, and of those found beside it. Nothing is downloaded.
     """
     names_file = Path(names).expanduser() if isinstance(names, str | os.PathLike) else None
-    listed = read_names(names_file) if names_file else names
-    assert not isinstance(listed, os.PathLike)
+    listed = read_names(names_file) if names_file else cast("Sequence[str] | None", names)
     if isinstance(source, ModelSpec):
         stored = StoredModel(source, {})
     elif str(source) in ARCHITECTURES and not Path(source).is_file():
@@ -74,8 +75,6 @@ def with_weights(stored: StoredModel, weights: WeightsSource) -> StoredModel:
 
 def _builtin(name: str, names: Sequence[str] | None, dialect: str | None) -> StoredModel:
     """A list of names sets the number of classes."""
-    from yolosdk.formats.zoo import published_names
-
     published = published_names(name)
     spec = ModelSpec.preset(name, num_classes=len(names or published), dialect=dialect)
     if spec.detection.num_classes != len(published):
@@ -120,8 +119,6 @@ def _description_of(weights: Path) -> Path:
 def _whole_model(path: Path) -> StoredModel:
     match path.suffix.lower():
         case ".onnx":
-            from yolosdk.formats.onnx import read_onnx
-
             return read_onnx(path)
         case ".params":
             from yolosdk.formats.gluoncv_params import read_gluoncv

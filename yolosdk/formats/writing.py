@@ -6,7 +6,9 @@ from typing import Any
 from yolosdk.errors import ConfigError, suggest
 from yolosdk.files import StrPath, replacing
 from yolosdk.formats.checkpoint import write_checkpoint
+from yolosdk.formats.darknet_export import write_darknet
 from yolosdk.formats.npz import write_npz
+from yolosdk.formats.onnx import write_onnx
 from yolosdk.formats.stored import StoredModel
 
 SUFFIXES = (".safetensors", ".weights", ".onnx", ".npz", ".json")
@@ -29,13 +31,9 @@ def write_model(stored: StoredModel, path: StrPath, **options: Any) -> list[Path
     stored.protect_sources(path)
     match suffix:
         case ".weights":
-            from yolosdk.formats.darknet_export import write_darknet
-
             return write_darknet(stored, path)
         case ".onnx":
-            from yolosdk.formats.onnx import write_onnx
-
-            write_onnx(stored, path, **options)
+            return write_onnx(stored, path, **options)
         case ".safetensors":
             write_checkpoint(path, stored)
         case ".npz":

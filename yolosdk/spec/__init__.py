@@ -28,9 +28,9 @@ from yolosdk.spec.model import ModelSpec, Preprocessing, Suppression
 from yolosdk.spec.schedule import CfgTraining
 
 __all__ = [
-    "STATISTICS", "Activation", "AnchorSet", "Assignment", "AvgPool", "BatchNorm", "BoxCoding", "BoxLoss", "CfgTraining",
-    "ClassBalance", "ClassLoss", "Connected", "Convolution", "DetectionSpec", "Dropout", "EarlyPrior", "Graph", "Head",
-    "Layer", "Loss", "MaxPool", "ModelSpec", "Multiply", "ObjectnessLoss", "Output", "Preprocessing", "Reorg",
-    "ReorgMode", "Route", "Shape", "Shortcut", "Size", "Softmax", "Suppression", "TargetLayout", "Upsample",
-    "checked_input_size", "read_graph", "split_name",
+    "STATISTICS", "Activation", "AnchorSet", "Assignment", "AvgPool", "BatchNorm", "BoxCoding", "BoxLoss",
+    "CfgTraining", "ClassBalance", "ClassLoss", "Connected", "Convolution", "DetectionSpec", "Dropout", "EarlyPrior",
+    "Graph", "Head", "Layer", "Loss", "MaxPool", "ModelSpec", "Multiply", "ObjectnessLoss", "Output", "Preprocessing",
+    "Reorg", "ReorgMode", "Route", "Shape", "Shortcut", "Size", "Softmax", "Suppression", "TargetLayout",
+    "Upsample", "checked_input_size", "read_graph", "split_name",
 ]  # fmt: skip

@@ -21,7 +21,7 @@ class Preprocessing(Frozen):
     fit: Literal["stretch", "letterbox"] = "stretch"
     """A letterbox keeps the aspect, floors the shorter side and the offset, and is filled with 0.5 before `mean`."""
     interpolation: Literal["aligned", "opencv", "gluoncv"] = "aligned"
-    """Darknet's bilinear with aligned corners; OpenCV's bilinear; or cubic to enlarge, area to shrink, else bilinear."""
+    """Darknet's bilinear (aligned corners); OpenCV's bilinear; or cubic to enlarge, area to shrink, else bilinear."""
     mean: tuple[float, float, float] = (0, 0, 0)
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1, 1, 1)
 

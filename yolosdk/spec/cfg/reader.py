@@ -27,6 +27,16 @@ MAX_CFG_BYTES = 2 * MIB
 class NoHeadError(CfgError):
     """The cfg describes a network, but no detector."""
 
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        self.source = source
+
+    def __str__(self) -> str:
+        return (
+            f"{self.source}: there is no [yolo] or [region] section, so this is no detector: "
+            "to use a classifier as a backbone, give its .weights file as the weights of a detector"
+        )
+
 
 def read_cfg(path: StrPath, *, dialect: str | None = None) -> ModelSpec:
     return parse_cfg(read_text(path, CfgError, max_bytes=MAX_CFG_BYTES), str(path), dialect=dialect)
@@ -43,10 +53,7 @@ def parse_cfg(text: str, source: str, *, dialect: str | None = None, quiet: bool
     chosen, sections = find_dialect(dialect), _sections(text, source, dialect)
     net, graph = sections[0], _graph(sections, chosen)
     if not isinstance(graph.layers[graph.outputs[0]], Output):
-        raise NoHeadError(
-            f"{source}: there is no [yolo] or [region] section, so this is no detector: "
-            "to use a classifier as a backbone, give its .weights file as the weights of a detector"
-        )
+        raise NoHeadError(source)
     head_sections = [sections[index + 1] for index in graph.outputs]
     classes, heads = _classes(head_sections), _heads(sections, graph, chosen)
     # Darknet uses the last head's NMS and augmentation keys. The others' are checked, and count for nothing.
