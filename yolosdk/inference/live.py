@@ -1,5 +1,6 @@
 """Cameras and stream addresses. A live source is read without pause, and only its newest frame is kept."""
 
+import errno
 import sys
 from collections.abc import Generator, Iterator
 from dataclasses import replace
@@ -26,7 +27,8 @@ def read_remote(origin: Input) -> Generator[Frame, None, None]:
     try:
         container = _open_camera(origin) if origin.kind == "camera" else _open_address(origin)
         still = origin.kind == "address" and PurePosixPath(origin.name).suffix.lower() in IMAGE_SUFFIXES
-        if origin.kind == "camera" or not (still or container.duration):
+        recorded = container.duration or (_is_http(origin) and container.size > 0)
+        if origin.kind == "camera" or not (still or recorded):
             yield from _Newest(container, origin).frames()
             return
         with container:
@@ -38,6 +40,10 @@ def read_remote(origin: Input) -> Generator[Frame, None, None]:
     # Raised out here, because FFmpeg's error holds the whole address and would stay attached as the context.
     mend = "it is connected and free" if origin.kind == "camera" else "the address and the login are right"
     raise ImageError(f"{origin.name}: cannot be read ({reason}): check that {mend}")
+
+
+def _is_http(origin: Input) -> bool:
+    return origin.name.lower().startswith("http")
 
 
 def _open_address(origin: Input) -> InputContainer:
@@ -107,7 +113,9 @@ class _Newest:
                         self._slot = decoded, number
                         self._changed.notify()
         except Exception as failure:
-            self._failure = failure
+            # Hanging up is how an HTTP stream ends, but FFmpeg calls it an I/O error.
+            if not (_is_http(self._origin) and getattr(failure, "errno", None) == errno.EIO):
+                self._failure = failure
         finally:
             with self._changed:
                 self._over = True

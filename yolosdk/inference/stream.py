@@ -58,9 +58,10 @@ def detect_frames(
         raise ConfigError(f"batch is {batch!r}: give a whole number from 1 to {MAX_BATCH}")
     if not callable(on_error) and on_error not in ("raise", "skip"):
         raise ConfigError(f"on_error is {on_error!r}: give 'raise', 'skip' or a function")
+    options.class_ids(detector.spec.class_names)
     if tile is True:
         tile = options.imgsz or detector.spec.input_size
-    tiling = Tiling((tile, tile) if isinstance(tile, int) else tuple(tile), overlap) if tile else None
+    tiling = Tiling(tuple(tile) if isinstance(tile, tuple | list) else (tile, tile), overlap) if tile else None
 
     inputs: Iterable[Input] = find_inputs(source)
     ahead = alone = False

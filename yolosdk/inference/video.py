@@ -32,10 +32,13 @@ class Decoder:
         if stream is None or stream.codec_context is None:
             raise ImageError(f"{origin.name}: holds no video that can be decoded: check that it is the right source")
         # Threads that take a frame each are faster, but hold frames back.
-        stream.thread_type = "SLICE" if live else "AUTO"
+        stream.codec_context.thread_type = "SLICE" if live else "AUTO"
         self.stream, self.rate = stream, _rate(stream)
         self._container, self._origin, self._reformatter = container, origin, VideoReformatter()
-        self._first_time: float | None = None
+        self._is_avi = container.format.name == "avi"
+        self._first_stamp: int | None = None
+        self._latest = -1, -float(1 / self.rate)
+        """The number and time of the last frame given."""
         self._end, self._damaged = 0.0, 0
 
     def decoded(self) -> Iterator[av.VideoFrame]:
@@ -52,8 +55,8 @@ class Decoder:
                 self._damaged += started
                 continue
             for frame in frames:
-                if self._first_time is None:
-                    self._first_time = frame.time
+                if not started:
+                    self._first_stamp = self._stamp(frame)
                 started = True
                 yield frame
 
@@ -62,9 +65,7 @@ class Decoder:
         return np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)))
 
     def frame(self, decoded: av.VideoFrame, number: int, *, skipped: int = 0) -> Frame:
-        timed = decoded.time is not None and self._first_time is not None
-        time = decoded.time - (self._first_time or 0) if timed else float(number / self.rate)
-        origin = self._origin
+        origin, time = self._origin, self._time(decoded, number)
         again = partial(_read_again, origin, number, decoded.pts) if origin.kind == "video" else None
         return Frame(origin, self.pixels(decoded), again, number, time, self.rate, skipped)
 
@@ -75,10 +76,24 @@ class Decoder:
             yield self.frame(decoded, count - 1)
         if not count or self._damaged:
             raise ImageError(f"{name}: is damaged, and {count} frames could be read: copy or encode it again")
-        stated = (self._container.duration or 0) / av.time_base
+        # FFmpeg shortens an AVI's duration to fit the file, but leaves its count of frames.
+        ticks = self.stream.frames * self.stream.time_base
+        stated = float(ticks) if self._is_avi else (self._container.duration or 0) / av.time_base
         known = self._container.format.name.startswith(FORMATS_OF_KNOWN_LENGTH) and count != self.stream.frames
         if known and self._end < stated - LENGTH_SLACK_SECONDS - float(1 / self.rate):
             raise ImageError(f"{name}: is cut short, at {self._end:.1f} of {stated:.1f} seconds: copy it again")
+
+    def _stamp(self, frame: av.VideoFrame) -> int | None:
+        # AVI stores no order of display, and FFmpeg's guess is wrong around B-frames.
+        return frame.dts if self._is_avi else frame.pts
+
+    def _time(self, frame: av.VideoFrame, number: int) -> float:
+        """Follow the time stamps. Where they are absent or run backwards, follow the rate."""
+        stamp, (earlier, then) = self._stamp(frame), self._latest
+        first = self._first_stamp
+        time = then if stamp is None or first is None else float((stamp - first) * self.stream.time_base)
+        self._latest = number, time if time > then else then + float((number - earlier) / self.rate)
+        return self._latest[1]
 
 
 def read_video(origin: Input) -> Generator[Frame, None, None]:
@@ -137,11 +152,8 @@ class VideoWriter:
         codec = next(name for name in ("libx264", "libopenh264", "mpeg4") if name in av.codecs_available)
         self._container, self._rate, self._tick = container, rate, -1
         self._stream = container.add_stream(codec, rate=rate, options={"preset": "veryfast", "crf": "20"})
-        self._stream.width, self._stream.height, self._stream.pix_fmt = (
-            width + width % 2,
-            height + height % 2,
-            "yuv420p",
-        )
+        encoder = self._stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
 
     def write(self, pixels: np.ndarray, time: float) -> None:
         # Players need even sides.
