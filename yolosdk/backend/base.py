@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -159,6 +160,15 @@ class Backend(Contract):
         heads = self._heads(spec, heads, input_size, channels_last, None)
         groups, tables = self.plan(spec, self._input_size(spec, heads, input_size, channels_last), heads[0])
         return decode(self.ops, groups, channels_last, tables, heads)
+
+    def for_calls(self, calls: int, pairs: int) -> Self:
+        """Settle `compile="auto"` for so many calls of the loss, each with so many slots times truths.
+
+        A run that changed to compiled code half way could not be resumed to the same bits.
+        """
+        if self.config.compile != "auto":
+            return self
+        return type(self)(replace(self.config, compile=calls * seconds_saved(pairs) > COMPILE_SECONDS))
 
     def plan(self, spec: DetectionSpec, size: Size, like: Tensor) -> tuple[tuple[Group, ...], tuple[Tables, ...]]:
         """Give the groups of heads, and their constants on the device of `like`."""

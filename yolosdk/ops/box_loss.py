@@ -61,7 +61,7 @@ def overlap_loss(ops: ArrayOps, form: str, box: Boxes, truth: Boxes, *, darknet:
     d_lengths = _edge_slopes(ops, low > truth_low, high < truth_high)
     d_shared = _swapped(ops, lengths) * (d_lengths if darknet else d_lengths * meets)
     d_union = ops.concat([size * 0, size[:, 1:], size[:, :1]], 1) - d_shared
-    d_iou = (d_shared - shared / union * d_union) / union
+    d_iou = ops.where(union > 0, (d_shared - shared / union * d_union) / union, 0.0)
     measure, slope = iou, d_iou * meets if darknet and form != "iou" else d_iou
 
     if form != "iou":

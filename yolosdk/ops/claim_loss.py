@@ -5,7 +5,7 @@ from typing import NamedTuple
 from yolosdk.ops.arrays import as_float, as_index, flatten, gather, lookup, scatter_add
 from yolosdk.ops.assign import Claims, Ownership, class_counts, class_places
 from yolosdk.ops.box_loss import box_term
-from yolosdk.ops.coding import decode_boxes, log_softmax
+from yolosdk.ops.coding import class_probability, decode_boxes, log_softmax
 from yolosdk.ops.iou import TINY, paired_iou
 from yolosdk.ops.plan import Group, Tables
 from yolosdk.ops.protocol import ArrayOps, Tensor
@@ -36,14 +36,15 @@ def claim_terms(
     if loss.objectness.target != "one":
         iou = paired_iou(ops, decode_boxes(ops, head.coding, raw, slots), truth)
 
-    classes = _class_term(ops, group, tables, claims, ownership, raw[:, 5:], iou)
+    classes, class_target = _class_term(ops, group, tables, claims, ownership, raw[:, 5:], iou)
     box = box_term(ops, head, raw, slots, truth, tables.extent, balance * loss.box.weight).times(mixup)
     if head.assignment.box_collision == "last":
         box = box.masked(ops, owns)
     else:
         box = box.masked(ops, claims.active[:, None])
         if head.assignment.box_collision == "sum_over_classes":
-            rising = ops.maximum(ops.sum(as_float(ops, classes.gradient < 0), 1), 1)
+            below = class_probability(ops, head, raw[:, 5:]) < class_target
+            rising = ops.maximum(ops.sum(as_float(ops, below), 1), 1)
             box = box.times(1 / ops.take_along_axis(rising, as_index(ops, ownership.of_claim))[:, None])
         box = Term(box.value, _sum_at_owners(ops, box.gradient, ownership))
 
@@ -61,7 +62,8 @@ def claim_terms(
 
 def _class_term(
     ops: ArrayOps, group: Group, tables: Tables, claims: Claims, ownership: Ownership, raw: Tensor, iou: Tensor | None
-) -> Term:
+) -> tuple[Term, Tensor]:
+    """Give the term before its weights, and the targets [B, K, N]."""
     head, rules = group.rules, group.rules.loss.classes
     counts = class_counts(ops, group, claims, ownership)
     target = ops.where(counts > 0, 1 - rules.smoothing, rules.smoothing)
@@ -69,7 +71,7 @@ def _class_term(
         # The claims made by overlap come first, one for each slot.
         by_overlap = ops.logical_and(claims.active, claims.order < ops.shape(tables.slots)[2])
         aim = ops.where(by_overlap, iou[:, 0] * iou[:, 0] - (1 - rules.smoothing), 0.0)
-        target = target + _where_claimed_once(ops, claims, ownership, counts, aim)
+        target = target + _where_claimed_once(ops, group, claims, ownership, counts, aim)
 
     if rules.form == "cross_entropy":
         log_p = log_softmax(ops, raw)
@@ -84,13 +86,18 @@ def _class_term(
         extra = ops.where(ops.logical_and(claims.active, earliest == backwards), balance.first_claim_factor - 1, 0.0)
         factors = ops.permute_dims(tables.balance, (0, 2, 1))
         term = term.times(
-            ops.where(counts > 0, factors * (1 + _where_claimed_once(ops, claims, ownership, counts, extra)), 1.0)
+            ops.where(
+                counts > 0, factors * (1 + _where_claimed_once(ops, group, claims, ownership, counts, extra)), 1.0
+            )
         )
-    return Term(ops.sum(term.value, 1)[:, None], term.gradient)
+    return Term(ops.sum(term.value, 1)[:, None], term.gradient), target
 
 
-def _where_claimed_once(ops: ArrayOps, claims: Claims, ownership: Ownership, counts: Tensor, values: Tensor) -> Tensor:
+def _where_claimed_once(
+    ops: ArrayOps, group: Group, claims: Claims, ownership: Ownership, counts: Tensor, values: Tensor
+) -> Tensor:
     """Put values [B, N] at their class in their owner's column of [B, K, N], unless that class is claimed again."""
+    values = ops.where(ownership.owns, values, 0.0) if group.rules.assignment.class_collision == "last" else values
     return ops.where(counts == 1, scatter_add(ops, counts * 0, class_places(ops, claims, ownership), values), 0.0)
 
 

@@ -39,6 +39,8 @@ def best_overlap(ops: ArrayOps, boxes: Boxes, truths: Boxes, valid: Tensor, *, n
     truth_low, truth_high = truths.corners()
     # Padding is shrunk to a point but keeps its area, so that it meets nothing and divides safely.
     truth_high = ops.where(valid[:, None], truth_high, truth_low)
+    if not name_truth and (kernel := getattr(ops, "highest_iou", None)):
+        return Overlap(kernel(ops.concat([low, high], 1), ops.concat([truth_low, truth_high], 1)), None)
     own = [field[:, None] for field in (low[:, 0], low[:, 1], high[:, 0], high[:, 1], product(boxes.size)[:, 0])]
     other = ops.concat([truth_low, truth_high, product(truths.size)], 1)
     others = [other[:, field, :, None] for field in range(5)]

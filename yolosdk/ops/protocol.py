@@ -18,6 +18,9 @@ class ArrayOps(Protocol):
     whatever a comparison gives; it is used only by `where`, `logical_and` and `astype`. Both sides of an operator
     have one dtype, and index tensors are only added and multiplied. Results lie on the device of the inputs, and no
     primitive copies to the host.
+
+    A framework without a compiler may also supply `highest_iou(boxes, truths)`: for corners [B, 4, S] and [B, 4, M],
+    each box's highest IoU, [B, S]. A truth without area meets nothing.
     """
 
     float32: Any

@@ -1,7 +1,7 @@
 """The form and weight of each term of a head's loss.
 
 With p a probability and t its target, `bce` is -t ln p - (1 - t) ln(1 - p), and `squared` is (p - t)^2 / 2.
-A truth's mixup weight multiplies its box term, and the objectness and class terms of the slots that it owns.
+A truth's mixup weight multiplies its box term (after `max_delta`), and the other terms of the slots that it owns.
 """
 
 from typing import Literal, Self

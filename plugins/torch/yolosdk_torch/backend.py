@@ -13,7 +13,7 @@ from torch import Tensor
 
 from yolosdk.backend import Backend, BackendConfig, Cluster, Network, RegionLoss, StepConfig, TrainStep, Weights
 from yolosdk.errors import BackendError
-from yolosdk.spec import DetectionSpec, Graph
+from yolosdk.spec import DetectionSpec, Graph, Size
 from yolosdk_torch.cluster import launch
 from yolosdk_torch.network import TorchNetwork
 from yolosdk_torch.primitives import TorchOps
@@ -73,6 +73,13 @@ class TorchBackend(Backend):
             # The same memory, read as what it is: this saves a copy each way.
             heads, options["channels_last"] = [head.permute(0, 2, 3, 1) for head in heads], True
         return super().region_loss(spec, heads, *args, **options)
+
+    def plan(self, spec: DetectionSpec, size: Size, like: Tensor) -> Any:
+        if not torch.compiler.is_compiling():
+            return super().plan(spec, size, like)
+        from yolosdk_torch.tracing import traced_plan
+
+        return traced_plan(spec, size, like.detach())
 
     def build_network(self, graph: Graph, weights: Weights) -> Network:
         return TorchNetwork(graph, weights, torch.device(self.device))

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +19,8 @@ from yolosdk.backend import Backend, Cluster
 
 Result = TypeVar("Result")
 Job = Callable[[Any, Cluster], Result]
+PATIENCE = timedelta(hours=2)
+"""The other processes wait this long while the first one validates."""
 
 
 class TorchCluster(Cluster):
@@ -78,7 +81,7 @@ def _join(backend: Backend, job: Job[Result], device: str, meeting: dict[str, An
     on_gpu = own.device.startswith("cuda")
     if on_gpu:
         torch.cuda.set_device(own.device)
-    distributed.init_process_group("nccl" if on_gpu else "gloo", **meeting)
+    distributed.init_process_group("nccl" if on_gpu else "gloo", timeout=PATIENCE, **meeting)
     try:
         return job(own, TorchCluster(own.device))
     finally:
