@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.inference.scenes import BLUE, RED, load_model
 from yolosdk.inference import Detections
-from yolosdk.inference.tiles import Tiling, detect_tiled
+from yolosdk.inference.tiles import Tiling, detect_tiled, join_across_seams
 
 
 def detect_painted(boxes, size, tiling, *, inset=0, **options):
@@ -47,6 +47,13 @@ def test_neighbours_on_a_seam_stay_apart():
     found, _ = detect_painted(boxes, (64, 112), Tiling((64, 64)))
     assert sorted(map(tuple, found.xyxy.tolist())) == boxes
     assert len(detect_painted(boxes, (64, 112), Tiling((64, 64)), max_detections=2)[0]) == 2
+
+
+def test_a_misjudged_sliver_is_dropped_only_if_another_tile_found_its_object():
+    boxes = np.array([[390, 130, 416, 150], [390, 300, 416, 320], [380, 100, 460, 180]])
+    windows = Tiling((416, 416)).windows(416, 840)
+    _, joined = join_across_seams(boxes, np.array([0.9, 0.8, 0.7]), np.zeros(3), np.array([0, 0, 1]), windows)
+    assert joined.tolist() == boxes[1:].tolist()
 
 
 def test_a_small_or_empty_image_is_padded_to_a_full_tile():

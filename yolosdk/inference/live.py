@@ -27,7 +27,7 @@ def read_remote(origin: Input) -> Generator[Frame, None, None]:
     try:
         container = _open_camera(origin) if origin.kind == "camera" else _open_address(origin)
         still = origin.kind == "address" and PurePosixPath(origin.name).suffix.lower() in IMAGE_SUFFIXES
-        recorded = container.duration or (_is_http(origin) and container.size > 0)
+        recorded = container.duration or (_is_http(origin) and (container.size or 0) > 0)
         if origin.kind == "camera" or not (still or recorded):
             yield from _Newest(container, origin).frames()
             return

@@ -14,8 +14,10 @@ from yolosdk.spec import Size
 MIN_SIDE = 32
 MATCH_IOU = 0.45
 """Two tiles show the same object if its boxes agree this well inside the part that the tiles share."""
-EDGE_SHARE = 0.02
+EDGE_SHARE = 0.05
 """A box that ends this near a seam, as a share of the tile's side, may have been cut there."""
+FRAGMENT_SHARE = 0.7
+"""A cut box is a fragment of another tile's larger box if this much of it lies inside that one."""
 GREY = 128
 
 
@@ -76,15 +78,20 @@ def join_across_seams(
     Returns:
         Each object's best-scoring index, and its box, by falling score.
     """
-    groups = {index: [index] for index in np.flatnonzero(_areas(boxes) > 0).tolist()}
-    for _, first, second in sorted(_matches(boxes, classes, tile, windows), reverse=True):
-        one, other = groups[first], groups[second]
-        if set(tile[one]).isdisjoint(tile[other]):
+    trusted, kept = _away_from_seams(windows), _areas(boxes) > 0
+    matches: list[tuple[float, int, int]] = []
+    for ours, theirs, shared in _neighbours(boxes, classes, tile, windows):
+        matches += _matches(boxes, ours, theirs, shared)
+        for own, rival in ((ours, theirs), (theirs, ours)):
+            kept[own] &= ~_fragments(boxes[own], trusted[tile[own[0]]], boxes[rival], trusted[tile[rival[0]]])
+    groups = {index: [index] for index in np.flatnonzero(kept).tolist()}
+    for _, first, second in sorted(matches, reverse=True):
+        one, other = groups.get(first), groups.get(second)
+        if one and other and set(tile[one]).isdisjoint(tile[other]):
             one += other
             groups.update(dict.fromkeys(other, one))
     ranked = [sorted(group, key=lambda member: -scores[member]) for index, group in groups.items() if group[0] == index]
     ranked.sort(key=lambda group: -scores[group[0]])
-    trusted = _away_from_seams(windows)
     joined = [_whole_box(boxes[group], trusted[tile[group]]) for group in ranked]
     return np.array([group[0] for group in ranked], dtype=np.intp), np.reshape(joined, (-1, 4))
 
@@ -106,10 +113,14 @@ def _areas(boxes: np.ndarray) -> np.ndarray:
     return np.maximum(boxes[..., 2:] - boxes[..., :2], 0).prod(axis=-1)
 
 
-def _matches(
+def _holds(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    return (_common(outer, inner) == inner).all(axis=-1)
+
+
+def _neighbours(
     boxes: np.ndarray, classes: np.ndarray, tile: np.ndarray, windows: np.ndarray
-) -> Iterator[tuple[float, int, int]]:
-    """Compare boxes only inside what both tiles show, where a whole view and a cut one look alike."""
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each pair of tiles and each class, give both tiles' boxes in the part that they share, and that part."""
     members = np.split(np.arange(len(tile)), np.searchsorted(tile, np.arange(1, len(windows))))
     for first in np.unique(tile):
         shared = _common(windows[first], windows)
@@ -118,12 +129,25 @@ def _matches(
                 members[side][_areas(_common(boxes[members[side]], shared[second])) > 0] for side in (first, second)
             )
             for class_id in np.intersect1d(classes[ours], classes[theirs]):
-                rows, columns = ours[classes[ours] == class_id], theirs[classes[theirs] == class_id]
-                one, other = _common(boxes[rows], shared[second])[:, None], _common(boxes[columns], shared[second])
-                overlap = _areas(_common(one, other))
-                iou = overlap / (_areas(one) + _areas(other) - overlap)
-                row, column = np.nonzero(iou > MATCH_IOU)
-                yield from zip(iou[row, column].tolist(), rows[row].tolist(), columns[column].tolist(), strict=True)
+                yield ours[classes[ours] == class_id], theirs[classes[theirs] == class_id], shared[second]
+
+
+def _matches(
+    boxes: np.ndarray, ours: np.ndarray, theirs: np.ndarray, shared: np.ndarray
+) -> Iterator[tuple[float, int, int]]:
+    """Compare boxes only inside what both tiles show, where a whole view and a cut one look alike."""
+    one, other = _common(boxes[ours], shared)[:, None], _common(boxes[theirs], shared)
+    overlap = _areas(_common(one, other))
+    iou = overlap / (_areas(one) + _areas(other) - overlap)
+    row, column = np.nonzero(iou > MATCH_IOU)
+    return zip(iou[row, column].tolist(), ours[row].tolist(), theirs[column].tolist(), strict=True)
+
+
+def _fragments(own: np.ndarray, own_trusted: np.ndarray, rivals: np.ndarray, rival_trusted: np.ndarray) -> np.ndarray:
+    """Mark boxes at a seam that lie in a larger box of a tile with a clear view. Networks misjudge such slivers."""
+    area = _areas(own)[:, None]
+    covered = (_areas(_common(own[:, None], rivals)) > FRAGMENT_SHARE * area) & (_areas(rivals) > area)
+    return covered.any(axis=1) & ~_holds(own_trusted, own) & _holds(rival_trusted, own)
 
 
 def _away_from_seams(windows: np.ndarray) -> np.ndarray:
@@ -136,5 +160,5 @@ def _away_from_seams(windows: np.ndarray) -> np.ndarray:
 def _whole_box(views: np.ndarray, trusted: np.ndarray) -> np.ndarray:
     """Take the best view from a tile that shows the whole object. If no tile does, span all views."""
     span = np.concatenate([views[:, :2].min(axis=0), views[:, 2:].max(axis=0)])
-    whole = (_common(trusted, span) == span).all(axis=1)
+    whole = _holds(trusted, span)
     return views[whole.argmax()] if whole.any() else span

@@ -35,6 +35,8 @@ class Decoder:
         stream.codec_context.thread_type = "SLICE" if live else "AUTO"
         self.stream, self.rate = stream, _rate(stream)
         self._container, self._origin, self._reformatter = container, origin, VideoReformatter()
+        # A live source's last frame is timed after its container has closed.
+        self._tick = Fraction(stream.time_base.numerator, stream.time_base.denominator)
         self._is_avi = container.format.name == "avi"
         self._first_stamp: int | None = None
         self._latest = -1, -float(1 / self.rate)
@@ -77,8 +79,8 @@ class Decoder:
         if not count or self._damaged:
             raise ImageError(f"{name}: is damaged, and {count} frames could be read: copy or encode it again")
         # FFmpeg shortens an AVI's duration to fit the file, but leaves its count of frames.
-        ticks = self.stream.frames * self.stream.time_base
-        stated = float(ticks) if self._is_avi else (self._container.duration or 0) / av.time_base
+        duration = (self._container.duration or 0) / av.time_base
+        stated = float(self.stream.frames * self._tick) if self._is_avi else duration
         known = self._container.format.name.startswith(FORMATS_OF_KNOWN_LENGTH) and count != self.stream.frames
         if known and self._end < stated - LENGTH_SLACK_SECONDS - float(1 / self.rate):
             raise ImageError(f"{name}: is cut short, at {self._end:.1f} of {stated:.1f} seconds: copy it again")
@@ -91,7 +93,7 @@ class Decoder:
         """Follow the time stamps. Where they are absent or run backwards, follow the rate."""
         stamp, (earlier, then) = self._stamp(frame), self._latest
         first = self._first_stamp
-        time = then if stamp is None or first is None else float((stamp - first) * self.stream.time_base)
+        time = then if stamp is None or first is None else float((stamp - first) * self._tick)
         self._latest = number, time if time > then else then + float((number - earlier) / self.rate)
         return self._latest[1]
 
