@@ -18,7 +18,7 @@ class Verdicts(NamedTuple):
 class Matcher:
     """Each detection meets the object of its image and class that it overlaps most, whether that is taken or not.
 
-    Of equal overlaps the first object wins. Of equal confidences the earlier image wins, and then the earlier row.
+    Of equal overlaps the first object wins. Of equal confidences the earlier row wins, as in VOC's kit.
 
     Args:
         extra: What is added to each side of a box.
@@ -27,7 +27,7 @@ class Matcher:
 
     def __init__(self, found: Results, truths: Truths, extra: float, *, any_class: bool = False) -> None:
         self._truths = truths
-        self.order = np.lexsort((found.image, -found.confidence))
+        self.order = np.argsort(-found.confidence, kind="stable")
         """The detections' rows by falling confidence."""
         self.nearest = np.zeros(len(found), np.int64)
         """Each detection's object, where it overlaps any."""

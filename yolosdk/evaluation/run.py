@@ -50,6 +50,9 @@ def evaluate(
 
     if batch < 1:
         raise ConfigError(f"the batch is {batch}: use 1 or more")
+    if split is None and dataset.split_seed is not None and detector.spec.names == dataset.names:
+        message = f"{dataset.source} has no splits, so all its images are scored: if the model was trained on it, use "
+        warnings.warn(f"{message}--split val", YoloSdkWarning, stacklevel=2)
     split = split or dataset.default_split
     samples = dataset.split(split)
     rules = Protocol(protocol or default_protocol(dataset, samples), match_iou, max_detections)
@@ -76,10 +79,8 @@ def _dataset_classes(spec: ModelSpec, dataset: Dataset, samples: Sequence[Sample
             f"the model has {count} classes without names, and {dataset.source} has {len(dataset.names)}: "
             "give the model's class names with --names"
         )
-    if spec.names is None or spec.names == dataset.names:
-        return np.arange(count)
     to_dataset, unknown = np.full(count, -1), set()
-    for own, index in enumerate(match_classes(spec.names, dataset.names)):
+    for own, index in enumerate(match_classes(spec.class_names, dataset.names)):
         if index is None or to_dataset[index] >= 0:
             unknown.add(own)
         else:

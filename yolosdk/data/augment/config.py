@@ -76,7 +76,7 @@ class Augmentation(Frozen):
             return plain.replace(
                 mixup=float(keys.mixup),
                 colour="linear",
-                hue=18 / 360 if keys.hue is None else min(keys.hue, 1),
+                hue=0.1 if keys.hue is None else min(keys.hue, 1),
                 saturation=1.5,
                 exposure=1.5,
                 brightness=32 / 255,

@@ -82,6 +82,11 @@ def find_images(raw: RawResults, dataset: Dataset, split: str | None) -> tuple[s
             if ELSEWHERE not in lookup(dataset.split(name)).values()
         )
         split = next(whole, dataset.default_split)
+        if dataset.split_seed is not None and texts and ELSEWHERE not in lookup(dataset.split("val")).values():
+            message = (
+                "all images are scored, but only those of the seeded split have detections: did you mean --split val?"
+            )
+            warnings.warn(message, YoloSdkWarning, stacklevel=2)
     samples = dataset.split(split)
     positions = lookup(samples)
     for text in texts:
