@@ -29,6 +29,7 @@ from yolosdk_tf.network import TensorFlowNetwork
 from yolosdk_tf.primitives import TensorFlowOps
 from yolosdk_tf.step import TensorFlowStep
 from yolosdk_tf.tracing import Traced
+from yolosdk_tf.xla_cpu import CpuOps
 
 Result = TypeVar("Result")
 
@@ -42,7 +43,8 @@ class TensorFlowBackend(Backend):
     def __init__(self, config: BackendConfig) -> None:
         super().__init__(config)
         self._devices = devices.prepared(config.devices)
-        self.device, self.ops = self._devices[0], TensorFlowOps(self._devices[0])
+        self.device = self._devices[0]
+        self.ops = (CpuOps if self.device.startswith("cpu") else TensorFlowOps)(self.device)
 
     def to_numpy(self, x: Tensor) -> np.ndarray:
         return np.asarray((tf.cast(x, tf.float32) if x.dtype == tf.bfloat16 else x).numpy())

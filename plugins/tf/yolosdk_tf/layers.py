@@ -52,15 +52,15 @@ class TensorFlowLayers:
         self.statistics: dict[str, Tensor] = {}
 
     def convolution(self, index: int, layer: Convolution, x: Tensor) -> Tensor:
-        return self._finished(index, layer, _convolved(layer, x, self._weight(index)))
+        return self._linear(index, layer.batch_norm, self._tensors[f"{index}.weight"], partial(_convolved, layer, x))
 
     def connected(self, index: int, layer: Connected, x: Tensor) -> Tensor:
-        weight = self._weight(index)
-        flat = tf.reshape(tf.transpose(x, (0, 3, 1, 2)), (tf.shape(x)[0], weight.shape[1]))
-        return self._finished(index, layer, tf.matmul(flat, weight, transpose_b=True)[:, None, None])
+        weight = tf.transpose(self._tensors[f"{index}.weight"])
+        flat = tf.reshape(tf.transpose(x, (0, 3, 1, 2)), (-1, weight.shape[0]))
+        return self._linear(index, layer.batch_norm, weight, lambda own: tf.matmul(flat, own)[:, None, None])
 
     def factors(self, index: int, term: int) -> Tensor:
-        return self._weight(index)[term][None, None, None]
+        return tf.cast(self._tensors[f"{index}.weight"], self._dtype)[term][None, None, None]
 
     def unary(self, name: Unary, x: Tensor) -> Tensor:
         return UNARY[name](x)
@@ -103,31 +103,30 @@ class TensorFlowLayers:
     def channels(self, x: Tensor, start: int, stop: int) -> Tensor:
         return x[..., start:stop]
 
-    def _weight(self, index: int) -> Tensor:
-        return tf.cast(self._tensors[f"{index}.weight"], self._dtype)
-
-    def _finished(self, index: int, layer: Convolution | Connected, x: Tensor) -> Tensor:
+    def _linear(self, index: int, batch_norm: bool, weight: Tensor, apply: Callable[[Tensor], Tensor]) -> Tensor:
+        """Apply a weight whose last axis is the output's channels, then batch norm or the bias."""
         bias = self._tensors[f"{index}.bias"]
-        if not layer.batch_norm:
-            return tf.nn.bias_add(x, tf.cast(bias, x.dtype))
-        names = f"{index}.mean", f"{index}.variance"
+        if not batch_norm:
+            return self._biased(weight, bias, apply)
+        scale, names = self._tensors[f"{index}.scale"], (f"{index}.mean", f"{index}.variance")
         # A shared convolution goes on from what its owner measured.
         mean, variance = [self.statistics.get(name, self._tensors[name]) for name in names]
-        # One value has no variance.
-        measures = self._measures(index) and x.shape[:3].num_elements() != 1
-        y, *measured = tf.raw_ops.FusedBatchNormV3(
-            x=x,
-            scale=self._tensors[f"{index}.scale"],
-            offset=bias,
-            mean=[] if measures else mean,
-            variance=[] if measures else variance,
-            epsilon=self._norm.epsilon,
-            is_training=measures,
-        )[:3]
-        if measures:
-            for name, old, new in zip(names, (mean, variance), measured, strict=True):
-                self.statistics[name] = tf.stop_gradient(old + (new - old) * self._norm.momentum)
-        return y
+        if self._measures(index):
+            x = apply(tf.cast(weight, self._dtype))
+            if x.shape[:3].num_elements() != 1:  # One value has no variance.
+                y, *measured = tf.raw_ops.FusedBatchNormV3(
+                    x=x, scale=scale, offset=bias, mean=[], variance=[], epsilon=self._norm.epsilon
+                )[:3]
+                for name, old, new in zip(names, (mean, variance), measured, strict=True):
+                    self.statistics[name] = tf.stop_gradient(old + (new - old) * self._norm.momentum)
+                return y
+        # Folded into the weight, a fixed batch norm needs no pass over the features. TensorFlow's own fusion of it
+        # fails before mish.
+        factor = scale * tf.math.rsqrt(variance + self._norm.epsilon)
+        return self._biased(weight * factor, bias - mean * factor, apply)
+
+    def _biased(self, weight: Tensor, bias: Tensor, apply: Callable[[Tensor], Tensor]) -> Tensor:
+        return tf.nn.bias_add(apply(tf.cast(weight, self._dtype)), tf.cast(bias, self._dtype))
 
 
 def _convolved(layer: Convolution, x: Tensor, kernel: Tensor) -> Tensor:

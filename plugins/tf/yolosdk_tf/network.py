@@ -19,8 +19,8 @@ from yolosdk_tf.layers import TensorFlowLayers
 class LayerTensors(keras.layers.Layer):
     """The tensors of one layer. If it is not `trainable`, its batch norm is fixed as well."""
 
-    def __init__(self, shapes: dict[str, tuple[int, ...]], **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, shapes: dict[str, tuple[int, ...]], name: str, trainable: bool) -> None:
+        super().__init__(name=name)
         kernel = keras.initializers.HeNormal() if len(shapes["weight"]) == 4 else "glorot_uniform"
         starts = {"weight": kernel if "bias" in shapes else "ones", "scale": "ones", "variance": "ones"}
         for role, shape in shapes.items():
@@ -33,15 +33,15 @@ class LayerTensors(keras.layers.Layer):
                 autocast=False,
                 aggregation="mean" if role in STATISTICS else "none",
             )
-        self.built = True
+        self.built, self.trainable = True, trainable
 
 
 @keras.saving.register_keras_serializable("yolosdk")
 class Darknet(keras.Model):
     """Maps normalised images [B, H, W, C] of any size to the list of raw heads, with their channels last."""
 
-    def __init__(self, graph: Graph | str, **options: Any) -> None:
-        """`graph` may be given as JSON, which is how a saved model holds it."""
+    def __init__(self, graph: Graph | str, frozen: Sequence[int] = (), **options: Any) -> None:
+        """`graph` may be given as JSON, which is how a saved model holds it. `frozen` layers are not trainable."""
         super().__init__(**options)
         self.graph = Graph.model_validate_json(graph) if isinstance(graph, str) else graph
         self.interpreter = Interpreter(self.graph)
@@ -49,11 +49,14 @@ class Darknet(keras.Model):
         for name, shape in self.graph.tensor_shapes().items():
             index, role = split_name(name)
             shapes[index][role] = shape
-        self.stored = [LayerTensors(own, name=str(index)) for index, own in shapes.items()]
+        self.stored = [
+            LayerTensors(own, name=str(index), trainable=index not in frozen) for index, own in shapes.items()
+        ]
         self.built = True
 
     def get_config(self) -> dict[str, Any]:
-        return {**keras.layers.Layer.get_config(self), "graph": self.graph.model_dump_json()}
+        frozen = [int(layer.name) for layer in self.stored if not layer.trainable]
+        return {**keras.layers.Layer.get_config(self), "graph": self.graph.model_dump_json(), "frozen": frozen}
 
     def tensors(self) -> dict[str, Any]:
         """Give the `tf.Variable` of each name. Kernels are in HWIO order."""

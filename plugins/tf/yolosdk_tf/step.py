@@ -40,7 +40,7 @@ class Pass(NamedTuple):
 
 
 class TensorFlowStep(TrainStep):
-    """It is traced once for each shape of the images. Box counts stay unknown, and only the loss is compiled for them."""
+    """It is traced once for each shape of the images. Only the loss is compiled for each bucket of box counts."""
 
     def __init__(
         self, backend: Backend, network: TensorFlowNetwork, config: StepConfig, devices: Sequence[str]

@@ -3,9 +3,17 @@
 import threading
 from collections import Counter
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from yolosdk_tf.framework import tf
+
+_for_xla = ContextVar("for_xla", default=False)
+
+
+def tracing_for_xla() -> bool:
+    """Say whether a `Traced` function that XLA will compile is being traced."""
+    return _for_xla.get()
 
 
 class Traced:
@@ -20,18 +28,18 @@ class Traced:
         self._function, self._jit, self._eager_calls = function, jit, eager_calls
         self._calls: Counter[Any] = Counter()
         self._lock = threading.RLock()
-        self.traces: dict[Any, Any] = {}
+        self._traces: dict[Any, Any] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         leaves = tf.nest.flatten(arguments)
         key = tuple([None if leaf is None else (leaf.dtype, *leaf.shape) for leaf in leaves])
-        trace = self.traces.get(key)
+        trace = self._traces.get(key)
         if trace is None:
             self._calls[key] += 1
             if tf.executing_eagerly() and self._calls[key] <= self._eager_calls:
                 return self._function(*arguments)
             with self._lock:
-                trace = self.traces[key] = self.traces.get(key) or self._trace(arguments)
+                trace = self._traces[key] = self._traces.get(key) or self._trace(arguments)
         return trace(*[leaf for leaf in leaves if leaf is not None])
 
     def _trace(self, arguments: Any) -> Any:
@@ -43,4 +51,8 @@ class Traced:
             return self._function(*tf.nest.pack_sequence_as(specs, [leaf and next(given) for leaf in leaves]))
 
         function = tf.function(stage, autograph=False, jit_compile=self._jit or None)
-        return function.get_concrete_function(*[leaf for leaf in leaves if leaf is not None])
+        token = _for_xla.set(self._jit)
+        try:
+            return function.get_concrete_function(*[leaf for leaf in leaves if leaf is not None])
+        finally:
+            _for_xla.reset(token)
