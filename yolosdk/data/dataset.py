@@ -109,7 +109,7 @@ class Dataset:
         if "train" in splits and "val" in splits:
             return self
         held = {sample.image_key for name in ("val", "test") for sample in splits.get(name, ())}
-        rest = [sample for sample in self.split(ALL) if sample.image_key not in held]
+        rest = [sample for sample in splits.get("trainval") or self.split(ALL) if sample.image_key not in held]
         if rest and "val" in splits:
             return replace(self, splits={"train": rest} | splits)
         pool = splits.get("train") or rest or splits.get("val") or splits.pop("test", ())

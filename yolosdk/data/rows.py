@@ -1,13 +1,17 @@
 """Rows of a word and numbers, as label files and results files hold them. Nothing depends on the locale."""
 
 import math
+import os
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from yolosdk.errors import DataError
 from yolosdk.files import MIB, StrPath, read_text
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.ASCII | re.IGNORECASE)
+MAX_FRACTION = 1.5
+"""A box may overhang its image a little. A larger number is no fraction of it, but pixels."""
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _PUNCTUATION = re.compile(r"[,;\"#\u2212\ufeff\x00\x1a]")
 
@@ -26,7 +30,7 @@ def read_rows(path: StrPath, *, count: int | None = None, max_bytes: int = 16 * 
     Blank lines and `#` comments are passed over, and so is a header above the first row.
 
     Args:
-        count: How many numbers follow the word, if that is fixed. Then a name may end in a number, as `zone 2` does.
+        count: How many numbers follow the word, if that is fixed.
     """
     text = read_text(path, DataError, max_bytes=max_bytes)
     plain = not _PUNCTUATION.search(text)
@@ -37,7 +41,7 @@ def read_rows(path: StrPath, *, count: int | None = None, max_bytes: int = 16 * 
             fields = content.split() if plain else _fields(content)
             if not fields:
                 continue
-            if not rows and not header and len(fields) > 2 and not any(map(_NUMBER.fullmatch, fields)):
+            if not rows and not header and len(fields) > 2 and not any(map(is_number, fields)):
                 header = line
                 continue
             rows.append(Row(line, *_word_and_numbers(fields, count)))
@@ -46,6 +50,21 @@ def read_rows(path: StrPath, *, count: int | None = None, max_bytes: int = 16 * 
     if header and not rows and len(text) > 200:
         raise DataError(f"{path}, line {header}: this is text, and not rows of numbers: is it the right file?")
     return rows
+
+
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    """Read a file for a parser that decodes it itself, as those of XML and JSON do."""
+    try:
+        with path.open("rb") as file:
+            if (size := os.fstat(file.fileno()).st_size) > max_bytes:
+                raise DataError(f"{path}: {size:,} bytes is over the limit of {max_bytes:,}: is it the right file?")
+            return file.read()
+    except OSError as cause:
+        raise DataError(f"{path}: cannot be read ({cause.strerror}): check the path") from None
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text.replace(",", ".")))
 
 
 def parse_number(text: str) -> float:
@@ -68,7 +87,7 @@ def _fields(content: str) -> list[str]:
         fields = parts
     elif "," in content:
         fields = [field.strip() for field in content.split(",")]
-        if any(re.fullmatch(r"[-+]?0\d+", field) for field in fields[1:]) or _only_whole_numbers(fields):
+        if _cut_at_decimals(fields):
             raise ValueError("commas seem to part both fields and decimals: part the fields with spaces")
     else:
         fields = parts
@@ -77,14 +96,12 @@ def _fields(content: str) -> list[str]:
     return fields
 
 
-def _only_whole_numbers(fields: list[str]) -> bool:
-    """Spot `0,0,5,0,5,0,2,0,2`, in which every other field is the 0 before a decimal comma."""
-    return (
-        len(fields) > 6
-        and all(map(str.isdigit, fields[1:]))
-        and fields[1:].count("0") >= (len(fields) - 1) // 2 > 2
-        and len(fields) < 12
-    )
+def _cut_at_decimals(fields: list[str]) -> bool:
+    """Spot `0,0,5,0,5,0,2,0,2` and `0,0,05,...`, in which the numbers have fallen apart at their decimal commas."""
+    rest = fields[1:]
+    if not all(map(str.isdigit, rest)):
+        return False
+    return any(len(field) > 1 and field[0] == "0" for field in rest) or (6 <= len(rest) <= 10 and rest.count("0") >= 3)
 
 
 def _word_and_numbers(fields: list[str], count: int | None) -> tuple[str, list[float]]:
@@ -96,11 +113,9 @@ def _word_and_numbers(fields: list[str], count: int | None) -> tuple[str, list[f
         except ValueError:
             pass
     start = 1
-    if not _NUMBER.fullmatch(fields[0].replace(",", ".")):
-        while start < len(fields) and not _NUMBER.match(fields[start]):
+    if not is_number(fields[0]):
+        while start < len(fields) and not (_NUMBER.match(fields[start]) or fields[start].lower() in ("nan", "inf")):
             start += 1
-        if count is not None and start < len(fields) - count:
-            start = len(fields) - count if len(fields) - count - start == 1 and fields[start].isdigit() else start
     numbers = [parse_number(field) for field in fields[start:]]
     if count is not None and len(numbers) != count:
         raise ValueError(f"expected a class and {count} numbers, found {len(numbers)}: correct the row")
