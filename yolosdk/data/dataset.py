@@ -1,6 +1,7 @@
 """The one dataset type that every reader gives."""
 
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -60,6 +61,11 @@ class Sample:
         """Equal for samples of the same file."""
         return self.image if isinstance(self.image, Path) else self.id
 
+    @property
+    def original(self) -> str:
+        """The picture that this one was made from, if its name says so, as Roboflow's `<original>.rf.<hash>` does."""
+        return self.image.name.rpartition(".rf.")[0] if isinstance(self.image, Path) else ""
+
     def read(self, channels: int = 3) -> np.ndarray:
         """Give the pixels that the boxes refer to, as uint8 [H, W, channels]."""
         return read_image(self.image, channels=channels, exif=self.exif)
@@ -118,18 +124,39 @@ class Dataset:
 
 
 def seeded_split(samples: Sequence[Sample], seed: int) -> dict[str, Sequence[Sample]]:
-    """Hold out a fifth. The choice rests on the ids, so it survives a move, another order and most additions."""
+    """Hold out a fifth. The choice rests on the ids, so it survives a move, another order and most additions.
+
+    Copies of one picture stay on one side, unless there are more of them than `val` has room for.
+    """
     if len(samples) < 2:
         return {"train": samples, "val": samples}
+    room = max(1, round(len(samples) * VAL_SHARE))
+    copies: dict[Hashable, list[str]] = {}
+    for sample in samples:
+        copies.setdefault(_picture_key(sample), []).append(sample.id)
+    groups = [group for ids in copies.values() for group in ([ids] if len(ids) <= room else [[one] for one in ids])]
 
-    def rank(sample: Sample) -> bytes:
-        return hashlib.sha256(f"{seed}:{sample.id}".encode(errors="replace")).digest()
-
-    held = {sample.id for sample in sorted(samples, key=rank)[: max(1, round(len(samples) * VAL_SHARE))]}
+    held: set[str] = set()
+    for group in sorted(groups, key=lambda ids: hashlib.sha256(ascii((seed, min(ids))).encode()).digest()):
+        if len(held) + len(group) <= room:
+            held.update(group)
     return {
         "train": [sample for sample in samples if sample.id not in held],
         "val": [sample for sample in samples if sample.id in held],
     }
+
+
+def _picture_key(sample: Sample) -> Hashable:
+    """Equal for copies. A file's size and a piece from its middle tell pictures apart without reading them whole."""
+    if sample.original or not isinstance(sample.image, Path):
+        return sample.original or (sample.id,)
+    try:
+        with sample.image.open("rb", buffering=0) as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(size // 2)
+            return size, hashlib.sha256(file.read(4096)).digest()
+    except OSError:
+        return (sample.id,)
 
 
 def standard_split(name: str) -> str:

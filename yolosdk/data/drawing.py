@@ -49,7 +49,7 @@ def draw_boxes(
 
 def contact_sheet(images: Sequence[ImageSource], *, columns: int | None = None, side: int = 400) -> Image.Image:
     """Lay images out in rows, each scaled to fit `side` pixels."""
-    tiles = [_scaled(Image.fromarray(read_image(image)), side) for image in images]
+    tiles = [scaled(Image.fromarray(read_image(image)), side) for image in images]
     columns = columns or max(1, math.ceil(math.sqrt(len(tiles))))
     width = max((tile.width for tile in tiles), default=0) + _GAP_PX
     height = max((tile.height for tile in tiles), default=0) + _GAP_PX
@@ -62,7 +62,7 @@ def contact_sheet(images: Sequence[ImageSource], *, columns: int | None = None, 
     return sheet
 
 
-def _scaled(image: Image.Image, side: int) -> Image.Image:
+def scaled(image: Image.Image, side: int) -> Image.Image:
     factor = side / max(image.size)
     return image.resize((max(1, round(image.width * factor)), max(1, round(image.height * factor))))
 

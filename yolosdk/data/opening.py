@@ -19,6 +19,10 @@ Data = StrPath | Dataset | DatasetLike | Mapping[str, DatasetLike]
 _NEXT_OPTION = re.compile(r",\s*(?=[A-Za-z][\w-]*\s*=)")
 
 
+class RepairWarning(YoloSdkWarning):
+    """Lists the repairs that a dataset got as it was read."""
+
+
 @dataclass(frozen=True)
 class DatasetReader:
     """What a plugin registers through the hook `yolosdk_datasets`."""
@@ -98,7 +102,7 @@ def _report(dataset: Dataset, strict: bool) -> None:
     listed = "; ".join(describe_repairs(dataset))
     if strict:
         raise DataError(f"{dataset.source} needs repairs: {listed}: correct the files, or open it without strict")
-    warnings.warn(f"{dataset.source} was repaired as it was read: {listed}", YoloSdkWarning, stacklevel=3)
+    warnings.warn(f"{dataset.source} was repaired as it was read: {listed}", RepairWarning, stacklevel=3)
 
 
 def _with_splits(dataset: Dataset, options: ReadOptions) -> Dataset:

@@ -50,8 +50,10 @@ class Vocabulary:
             place, found = self._places[number], index.find(spelling)
             if found is not None:
                 name = spellings[found]
+                # KITTI's rows have no other way to write a space.
+                respelt = spelling not in (name, name.replace(" ", "_"))
                 classes[number] = positions.get(merged.get(name, name), DROPPED)
-                repairs.add("class names spelt another way", place, counts[number] * (name != spelling))
+                repairs.add("class names spelt another way", place, counts[number] * respelt)
             elif self._options.skip_unknown:
                 repairs.add("objects of unknown classes, skipped", place, counts[number])
             elif counts[number]:

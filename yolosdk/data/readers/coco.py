@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from yolosdk.data.builder import DIFFICULT, NO_AREA, PLAIN, REGION, UNKNOWN_SIZE, Builder, Entry, Label
-from yolosdk.data.dataset import ALL, Dataset, standard_split
+from yolosdk.data.dataset import ALL, ANY_CLASS, Dataset, standard_split
 from yolosdk.data.finding import ImageFinder
 from yolosdk.data.options import ReadOptions
 from yolosdk.data.readers.layout import folders_in, marked_files
@@ -40,7 +40,7 @@ class _Annotation(msgspec.Struct, gc=False):
     iscrowd: bool | None = False
     difficult: bool | None = False
     attributes: Any = None
-    """Where CVAT puts `difficult`."""
+    """Where CVAT puts `difficult`, and where our writer marks the crowds that stand for one DontCare region."""
 
 
 class _Category(msgspec.Struct):
@@ -170,11 +170,11 @@ def _add_images(
         file = found[0].path / found[1] if found else path.parent.joinpath(*absent)
         height, width = image.height or 0, image.width or 0
         size = (round(height), round(width)) if 0 < height < _MAX_SIDE and 0 < width < _MAX_SIDE else UNKNOWN_SIZE
-        labels = [_label(each, builder, categories, place) for each in annotations.pop(str(image.id))]
+        labels = [label for one in annotations.pop(str(image.id)) if (label := _label(one, builder, categories, place))]
         builder.add(Entry(str(image.id), place, file, bool(found), size), labels, [split])
 
 
-def _label(annotation: _Annotation, builder: Builder, categories: _Categories, place: str) -> Label:
+def _label(annotation: _Annotation, builder: Builder, categories: _Categories, place: str) -> Label | None:
     x, y, width, height = annotation.bbox
     area = NO_AREA if annotation.area is None else annotation.area
     if not math.isfinite(x + y + width + height + area):
@@ -182,6 +182,8 @@ def _label(annotation: _Annotation, builder: Builder, categories: _Categories, p
     name = categories.names.get(annotation.category_id)
     spelling = builder.vocabulary.number(f"category {annotation.category_id}" if name is None else name, place)
     attributes = annotation.attributes if isinstance(annotation.attributes, dict) else {}
+    if mark := attributes.get("any_class"):
+        return (x, y, x + width, y + height, ANY_CLASS, REGION, NO_AREA) if mark == "first" else None
     difficult = annotation.difficult or attributes.get("difficult") in (1, "1", "true")
     return (
         x,
