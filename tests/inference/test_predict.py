@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from examples.track_video import track
 from tests.inference.scenes import (
     BLUE,
     RED,
@@ -132,6 +131,14 @@ def test_inputs_that_share_a_name_keep_their_outputs_apart(predict):
     assert "3 inputs share a name" in outcome.err
 
 
+def test_a_videos_frame_does_not_take_the_label_of_an_image(predict):
+    write_clip(Path("clip.mp4"), [scene(0)])
+    Image.fromarray(scene(5, BLUE)).save("clip_000000.png")
+    predict("clip.mp4", "clip_000000.png", "--out", "out", "--save", "labels")
+    classes = {name: text[:1] for name, text in files("out/labels").items()}
+    assert classes == {"clip_000000.txt": b"1", "clip_000000-2.txt": b"0"}
+
+
 def test_users_text_stays_text_in_paths_and_tables(predict, tmp_path):
     write_model(tmp_path, names=("../=up", "=1+1"))
     Image.fromarray(np.where(scene(0) == 100, scene(5, BLUE), scene(0))).save("=猫 50%.png")
@@ -146,8 +153,9 @@ def test_users_text_stays_text_in_paths_and_tables(predict, tmp_path):
 def test_a_file_name_that_is_no_text_or_very_long_is_handled(predict):
     Path("photos/00.png").rename(os.fsdecode(b"photos/caf\xe9.png"))
     Path("photos/01.png").rename(f"photos/{'猫' * 83}.png")
-    outcome = predict("photos", "--out", "out", *EVERYTHING)
-    assert (outcome.code, len(files("out/labels"))) == (0, 3)
+    write_clip(Path("clip.mp4"), [scene(0)]).rename(os.fsdecode(b"photos/th\xe9.mp4"))
+    outcome = predict("photos", "--out", "tcp:out", *EVERYTHING)
+    assert (outcome.code, len(files("tcp:out/labels"))) == (0, 4)
 
 
 @pytest.mark.parametrize(
@@ -194,6 +202,8 @@ def test_stopping_a_live_run_completes_its_files(predict):
 
 
 def test_the_tracking_example_keeps_one_identity_for_each_object(tmp_path):
+    from examples.track_video import track
+
     frames = np.full((20, 64, 64, 3), 100, np.uint8)
     frames[:, :16, :16], frames[8:, 32:48, 32:48] = RED, BLUE
     frames[12, :16, :16] = 100

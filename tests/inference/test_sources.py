@@ -28,12 +28,19 @@ def test_a_folder_gives_its_own_pictures_and_videos_by_name(tree):
 def test_globs_reach_into_folders_and_an_existing_name_is_never_a_glob_or_a_camera(tree):
     assert names("a/**/*.jpg") == ["a/b/5.jpg"]
     assert names("é/猫 [1].jpg") == names("é") == ["é/猫 [1].jpg"]
-    assert [origin.kind for origin in find_inputs(["7", "8", 7, "camera:Front"])] == ["image", *["camera"] * 3]
+    assert [origin.kind for origin in find_inputs(["7", "8", "camera:Front"])] == ["image", "camera", "camera"]
+    assert names(7) == ["camera:7"]
 
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [(".", r"no images or videos.*\*\*"), ("a/*.bmp", "no image or video matches"), ("", "empty"), (None, "NoneType")],
+    [
+        (".", r"no images or videos.*\*\*"),
+        ("a/*.bmp", "no image or video matches"),
+        ("", "empty"),
+        (None, "NoneType"),
+        ([[0, 1]], "type int"),
+    ],
 )
 def test_a_source_that_gives_nothing_is_an_error(tree, source, message):
     with pytest.raises(ImageError, match=message):

@@ -151,6 +151,20 @@ def test_an_abandoned_stream_is_hung_up(model):
     assert not own_threads()
 
 
+def test_h264_over_tcp_is_live(model, tmp_path):
+    content = write_clip(tmp_path / "clip.ts", scenes(16)).read_bytes()
+
+    def send():
+        with server.accept()[0] as connection:
+            connection.sendall(content)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=send, daemon=True).start()
+        results = model.predict(f"tcp://127.0.0.1:{server.getsockname()[1]}")
+    assert cells(results) == [found.frame for found in results]
+    assert (results[-1].frame, results[-1].time) == (15, pytest.approx(0.6))
+
+
 def test_a_stream_that_stalls_is_an_error(model, monkeypatch):
     monkeypatch.setattr(live, "TIMEOUT_SECONDS", 0.5)
     done = threading.Event()

@@ -89,7 +89,7 @@ def predict(
         max_detections=max_detections,
     )  # fmt: skip
     with _stopping_cleanly(), closing(results), ExitStack() as stack:
-        stack.callback(lambda: tally["skipped"] and note(f"Skipped {tally['skipped']} live frames to keep up"))
+        stack.callback(_summarise, tally, out)
         if outputs:
             stack.enter_context(outputs)
         bar = stack.enter_context(progress_bar())
@@ -106,12 +106,19 @@ def predict(
                 print(_readable(found, in_full=len(inputs) == 1), flush=True)
             tally.update(results=1, skipped=found.skipped)
             bar.advance(task)
-    if out is not None and tally["results"]:
-        note(f"Saved to {out}")
     if tally["unread"]:
         if len(inputs) > 1:
             note(f"{tally['unread']} of {len(inputs)} inputs could not be read")
         raise typer.Exit(2)
+
+
+def _summarise(tally: Counter[str], out: Path | None) -> None:
+    from yolosdk.progress import note
+
+    if tally["skipped"]:
+        note(f"Skipped {tally['skipped']} live frames to keep up")
+    if out is not None and tally["results"]:
+        note(f"Saved to {out}")
 
 
 def _split(values: list[str] | None, whole: Sequence[str] = ()) -> list[str]:

@@ -33,6 +33,11 @@ class Names:
     def stem(self, origin: Input) -> str:
         return self._stems[origin.name]
 
+    def frame_stem(self, origin: Input, number: int) -> str:
+        """A folder may hold a video beside frames taken from it, under the very names that its frames would get."""
+        names = _numbered(f"{self.stem(origin)}_{number:06}")
+        return next(each for each in names if each.casefold() not in self._taken)
+
     def free_path(self, folder: Path, stem: str, suffix: str) -> Path:
         """Give `folder/stem.suffix`, or if that exists the first free numbered name that is no other input's stem."""
         names = (each for each in _numbered(stem) if each == stem or each.casefold() not in self._taken)

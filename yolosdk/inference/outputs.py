@@ -64,7 +64,7 @@ class Outputs:
 
     def write(self, frame: Frame, found: Detections) -> None:
         stem = self._names.stem(frame.origin)
-        numbered = stem if frame.number is None else f"{stem}_{frame.number:06}"
+        numbered = stem if frame.number is None else self._names.frame_stem(frame.origin, frame.number)
         # A picture that was lossless stays so.
         own = Path(frame.origin.name).suffix
         suffix = own if own.lower() in JPEG_SUFFIXES else ".png" if frame.number is None else ".jpg"

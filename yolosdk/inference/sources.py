@@ -46,7 +46,8 @@ def is_lazy(source: Any) -> bool:
 
 def find_inputs(source: Any) -> Iterator[Input]:
     """Expand folders, globs, list files and batches. A missing file is left for its reader to report."""
-    for number, found in enumerate(_expanded(source)):
+    # A number inside a list is more likely a pixel or a label, and must not switch a camera on.
+    for number, found in enumerate(_expanded(f"camera:{source}" if type(source) is int else source)):
         if isinstance(found, Input):
             yield found
         else:
@@ -64,8 +65,6 @@ def public_address(address: str) -> str:
 def _expanded(source: Any) -> Iterator[Any]:
     if isinstance(source, str | os.PathLike):
         yield from _named(os.fsdecode(source))
-    elif isinstance(source, int) and not isinstance(source, bool):
-        yield Input("camera", f"camera:{source}", str(source))
     elif isinstance(source, Input | Image.Image):
         yield source
     elif _is_array(source):
@@ -77,7 +76,7 @@ def _expanded(source: Any) -> Iterator[Any]:
     else:
         raise ImageError(
             f"cannot detect in a value of type {type(source).__name__}: give a path, an array, a PIL image, an address,"
-            " a camera's number, or a list or iterator of those"
+            " or a list or iterator of those"
         )
 
 

@@ -1,7 +1,7 @@
 """`predict`: from any source to detections, one result at a time and in constant memory."""
 
 import warnings
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -61,7 +61,7 @@ def detect_frames(
     options.class_ids(detector.spec.class_names)
     if tile is True:
         tile = options.imgsz or detector.spec.input_size
-    tiling = Tiling(tuple(tile) if isinstance(tile, tuple | list) else (tile, tile), overlap) if tile else None
+    tiling = Tiling(tile if isinstance(tile, Sequence) else (tile, tile), overlap) if tile else None
 
     inputs: Iterable[Input] = find_inputs(source)
     ahead = alone = False

@@ -49,7 +49,7 @@ class Decoder:
         for packet in self._container.demux():
             if packet.pts is not None and packet.time_base:
                 self._end = max(self._end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream.index != self.stream.index:
+            if packet.stream is None or packet.stream.index != self.stream.index:
                 continue
             try:
                 frames = self.stream.decode(packet)
@@ -172,7 +172,8 @@ class VideoWriter:
 
 @contextmanager
 def writing_video(path: Path, rate: Fraction, width: int, height: int) -> Iterator[VideoWriter]:
-    with replacing(path) as temporary, temporary.open("wb") as file, av.open(file, "w", format="mp4") as container:
+    # FFmpeg could take the start of a relative path for a protocol.
+    with replacing(path.absolute()) as temporary, av.open(str(temporary), "w", format="mp4") as container:
         writer = VideoWriter(container, rate, width, height)
         yield writer
         writer.flush()
