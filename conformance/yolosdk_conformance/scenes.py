@@ -34,9 +34,10 @@ class Scene:
         return solve(self.judge, self.spec, self.size, self.labels, self.heads, self.seen)
 
 
-def blank_scene(spec: DetectionSpec, size: Size, *labels: Label) -> Scene:
-    """Give one image whose raw values are all 0."""
-    return Scene(spec, size, [labels], [np.zeros((1, *shape), np.float32) for shape in spec.head_shapes(size)])
+def blank_scene(spec: DetectionSpec, *labels: Label, size: Size = INPUT_SIZE, dtype: str = "float32") -> Scene:
+    """Give an image whose raw values are all 0, repeated to make a batch of the usual size."""
+    batch = len(USUAL_COUNTS)
+    return Scene(spec, size, [labels] * batch, [np.zeros((batch, *shape), dtype) for shape in spec.head_shapes(size)])
 
 
 @cache

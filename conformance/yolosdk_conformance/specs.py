@@ -38,6 +38,7 @@ NEW_COORDS: Rules = {
     "loss.classes.form": "squared",
 }
 NEIGHBOURS: Rules = {"coding.scale_x_y": 2, "assignment.neighbour_cells": True}
+MORE_CLAIMS = ("match_on", "extra_anchor_iou", "neighbour_cells", "truth_iou")
 
 
 def head(stride: int, mask: tuple[int, ...], rules: Rules) -> dict[str, Any]:
@@ -64,8 +65,11 @@ def one_head(rules: Rules | None = None, *, stride: int = 32, **fields: Any) -> 
     return DetectionSpec.model_validate({"num_classes": CLASSES, "heads": [only], **fields})
 
 
-def random_spec(seed: int) -> DetectionSpec:
-    """Draw every field. Two heads have rules of their own half of the time."""
+def random_spec(seed: int, *, any_shapes: bool = False) -> DetectionSpec:
+    """Draw every field. Unless `any_shapes` is set, the tensors keep to the shapes of the fixed cases.
+
+    That means the usual strides and masks, one set of rules, and at most one rule that adds claims.
+    """
     draw = random.Random(seed)
     layout = {
         "head_order": draw.choice(["spec", "coarse_first", "fine_first"]),
@@ -73,30 +77,33 @@ def random_spec(seed: int) -> DetectionSpec:
         "box_fill": draw.choice([0, -2]),
         "class_fill": draw.choice([0, -1]),
     }
-    first = _random_rules(draw)
-    rules = [first, draw.choice([first, _random_rules(draw)])]
-    strides = draw.sample([16, 32], 2)
-    heads = [head(stride, tuple(draw.sample(range(6), 3)), each) for stride, each in zip(strides, rules, strict=True)]
-    fields = {"num_classes": CLASSES, "heads": heads, "layout": layout, "clip_truths": draw.random() < 0.5}
-    return DetectionSpec.model_validate(fields)
+    fields: dict[str, Any] = {"layout": layout, "clip_truths": draw.random() < 0.5}
+    if not any_shapes:
+        return two_heads(_random_rules(draw, draw.sample(MORE_CLAIMS, draw.randint(0, 1))), **fields)
+    rules = [_random_rules(draw, draw.sample(MORE_CLAIMS, draw.randint(0, 4))) for _ in range(2)]
+    heads = [
+        head(draw.choice([16, 32]), tuple(draw.sample(range(6), draw.randint(1, 4))), draw.choice(rules))
+        for _ in range(draw.randint(1, 3))
+    ]
+    return DetectionSpec.model_validate({"num_classes": CLASSES, "heads": heads, **fields})
 
 
-def _random_rules(draw: random.Random) -> Rules:
+def _random_rules(draw: random.Random, more_claims: list[str]) -> Rules:
     def pick(*choices: Any) -> Any:
         return draw.choice(choices)
 
     activation = pick("logistic", "logistic", "logistic", "softmax", "linear")
     class_form = {"logistic": pick("bce", "squared"), "softmax": "cross_entropy", "linear": "squared"}[activation]
-    new_coords, neighbours = activation == "logistic" and pick(False, False, True), pick(False, False, True)
+    new_coords, neighbours = activation == "logistic" and pick(False, False, True), "neighbour_cells" in more_claims
     balance = {"factors": (1, 2.5, 1.5), "first_claim_factor": pick(1, 0.5)}
     return {
         "coding": {"new_coords": new_coords, "scale_x_y": 2 if neighbours else pick(1, 1.2, 2)},
         "class_activation": activation,
         "assignment": {
-            "match_on": pick("anchors", "anchors", "predictions"),
-            "extra_anchor_iou": pick(None, 0.3),
+            "match_on": "predictions" if "match_on" in more_claims else "anchors",
+            "extra_anchor_iou": 0.3 if "extra_anchor_iou" in more_claims else None,
             "neighbour_cells": neighbours,
-            "truth_iou": pick(None, None, 0.45),
+            "truth_iou": 0.45 if "truth_iou" in more_claims else None,
             "ignore_iou": pick(None, 0.3, 0.5),
             "ignore_class_probability": pick(None, 0.6),
             "box_collision": pick("last", "sum", "sum_over_classes"),

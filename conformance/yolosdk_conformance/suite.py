@@ -97,10 +97,11 @@ class Suite:
 
     def _failure(self, case: Case, rule: str, where: str, got: str) -> str:
         device = ["--device", self._device] if self._device else []
+        command = ["yolosdk", "conformance", "--backend", self.info.name, *device, "--case", case.name]
         return (
             f"FAILED {case.name} [backend={self.info.name} device={self.device} dtype={case.dtype}]\n"
             f"  rule:   {rule}\n"
             f"  where:  {where}\n"
             f"  got:    {got}\n"
-            f"  repeat: {shlex.join(['yolosdk', 'conformance', '--backend', self.info.name, *device, '--case', case.name])}"
+            f"  repeat: {shlex.join(command)}"
         )

@@ -67,7 +67,6 @@ def _print_report(report: "Report") -> None:
     print()
     for reason, count in Counter(result.message for result in skipped).items():
         print(f"{count} skipped: {reason}")
-    verdict = "" if passed or failed else ": nothing was checked"
-    print(
-        f"{report.backend} on {report.device}: {len(passed)} passed, {len(failed)} failed, {len(skipped)} skipped{verdict}"
-    )
+    print(f"{report.backend} on {report.device}: {len(passed)} passed, {len(failed)} failed, {len(skipped)} skipped")
+    if not passed and not failed:
+        print("Nothing was checked, and a skip is not a pass.")

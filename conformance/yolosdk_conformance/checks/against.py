@@ -54,7 +54,7 @@ def check_targets(trial: Trial, scene: Scene, channels_last: bool = False) -> No
 def loss_and_gradients(
     trial: Trial, scene: Scene, heads: Sequence[Tensor], truths: Truths | Targets, upstream: Any, **options: Any
 ) -> tuple[RegionLoss, list[Tensor]]:
-    """Run the loss once, inside the framework's autodiff."""
+    """Give the loss, and the gradients that the framework's autodiff takes of `per_image`."""
     options = {"input_size": scene.size, "seen": scene.seen} | options
 
     def run(inputs: Sequence[Tensor]) -> RegionLoss:

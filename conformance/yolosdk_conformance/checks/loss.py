@@ -17,7 +17,7 @@ from yolosdk_conformance.scenes import Scene, random_scene
 from yolosdk_conformance.specs import DARKNET_OVERLAP, GLUONCV, NEW_COORDS, REGION, Rules, random_spec, two_heads
 from yolosdk_conformance.trial import Trial
 
-RANDOM_SPECS = 6
+RANDOM_SPECS = 12
 OVERLAP_FORMS = ("iou", "giou", "diou", "ciou")
 PRIOR: Rules = {"loss.early_prior": {"until_seen": 12800, "weight": 0.05}}
 
@@ -75,7 +75,7 @@ def loss_scenes() -> dict[str, tuple[str, Callable[[], Scene]]]:
         ),
         "balance": ("a class's balance factor scales its box, objectness and own class terms", scene(balance)),
         "overlap-objectness": (
-            "under the overlap target, a slot aims at its best IoU if it would be ignored, and its square above truth_iou",
+            "under the overlap target, a slot that would be ignored aims at its best IoU, squared above truth_iou",
             scene({"loss.objectness.target": "overlap", "assignment": {"ignore_iou": 0.3, "truth_iou": 0.45}}),
         ),
         **{
@@ -117,8 +117,8 @@ def cases() -> Iterator[Case]:
         yield Case(f"random/{seed}", rule, partial(check_random, seed), compilable=True)
 
 
-def check_random(seed: int, trial: Trial) -> None:
-    scene = random_scene(random_spec(seed), seed, mixup=seed % 2 == 1, overhang_px=15, seen=100)
+def check_random(seed: int, trial: Trial, any_shapes: bool = False) -> None:
+    scene = random_scene(random_spec(seed, any_shapes=any_shapes), seed, mixup=seed % 2 == 1, overhang_px=15, seen=100)
     check_targets(trial, scene)
     check_loss(trial, scene)
 

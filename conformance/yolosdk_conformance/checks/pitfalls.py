@@ -1,4 +1,4 @@
-"""Small inputs on which YOLO software is known to break, each with its literal answer. B is for boxes, N for numerics."""
+"""Small inputs on which YOLO software is known to break, with literal answers. B is for boxes, N for numerics."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from yolosdk.errors import TruthError, YoloSdkWarning
 from yolosdk.ops import Boxes, paired_iou
 from yolosdk_conformance.case import Case, Mismatch
 from yolosdk_conformance.checks.against import (
+    UPSTREAM,
     build_targets,
     check_loss,
     check_targets,
@@ -18,7 +19,7 @@ from yolosdk_conformance.checks.against import (
     head_tensors,
     loss_and_gradients,
 )
-from yolosdk_conformance.checks.targets import SMALL, Worked
+from yolosdk_conformance.checks.targets import AREA, Worked
 from yolosdk_conformance.compare import CODED, EXACT, PIXELS, compare, require
 from yolosdk_conformance.reference.targets import Label
 from yolosdk_conformance.scenes import Scene, blank_scene, random_scene
@@ -33,7 +34,7 @@ def worked_examples() -> dict[str, Worked]:
     colliding = [Label(4, 4, 20, 20, 0), Label(5, 5, 22, 22, 1)]
     # Both of the colliding boxes fit the first of these anchors best.
     anchors = {"anchors.sizes_px": ((16, 16), (40, 40), (60, 60))}
-    later = [1, 13.5 / 32, 13.5 / 32, log(17 / 16), log(17 / 16), 2 - 289 / 6144]
+    later = [1, 13.5 / 32, 13.5 / 32, log(17 / 16), log(17 / 16), 2 - 289 / AREA]
     return {
         "b1-centre-on-the-edge": Worked(
             "a centre on the right or bottom edge is in the last cell: never past it, never in the next row",
@@ -107,26 +108,26 @@ def _reported(trial: Trial, scene: Scene, reasons: list[str]) -> None:
 
 
 def _counted(trial: Trial) -> None:
-    _reported(trial, worked_examples()["b2-past-the-edge"].scene, ["2 clipped", "1 dropped"])
+    _reported(trial, worked_examples()["b2-past-the-edge"].scene, ["6 clipped", "3 dropped"])
 
 
 def _b3(trial: Trial) -> None:
-    spoilt = blank_scene(one_head(), SMALL, Label(50, 20, 10, 60), Label(10, 20, 10, 60))
-    clean = blank_scene(one_head(), SMALL, Label(10, 20, 50, 60))
-    _reported(trial, spoilt, ["1 sorted", "1 dropped"])
+    spoilt = blank_scene(one_head(), Label(50, 20, 10, 60), Label(10, 20, 10, 60))
+    clean = blank_scene(one_head(), Label(10, 20, 50, 60))
+    _reported(trial, spoilt, ["3 sorted", "3 dropped"])
     expect_dense(trial, clean, build_targets(trial, spoilt))
     check_loss(trial, clean, trial.truths(spoilt.labels))
 
 
 def _refused(trial: Trial, label: Label, words: str, strict: bool = False) -> None:
-    scene, backend = blank_scene(one_head(), SMALL), trial.backend
+    scene, backend = blank_scene(one_head()), trial.backend
     calls = {
-        "build_targets": partial(backend.build_targets, scene.spec, input_size=SMALL),
+        "build_targets": partial(backend.build_targets, scene.spec, input_size=scene.size),
         "region_loss": partial(backend.region_loss, scene.spec, head_tensors(trial, scene)),
     }
     for name, call in calls.items():
         try:
-            call(backend.truths([np.array([label[:4]])], [np.array([label.class_id])], strict=strict))
+            call(backend.truths([[label[:4]], [], []], [[label.class_id], [], []], strict=strict))
         except TruthError as error:
             require(words in str(error), f"the error of {name}", error, f"one that says {words!r}")
         else:
@@ -135,7 +136,7 @@ def _refused(trial: Trial, label: Label, words: str, strict: bool = False) -> No
 
 def _b4(trial: Trial) -> None:
     # The YOLO row `0 93 100 60 70`, in pixels by mistake, and multiplied by the input's size.
-    _refused(trial, Label(63 * 96, 65 * 64, 123 * 96, 135 * 64), "outside the input", strict=True)
+    _refused(trial, Label(63 * 160, 65 * 96, 123 * 160, 135 * 96), "outside the input", strict=True)
 
 
 def _b5(trial: Trial) -> None:
@@ -144,14 +145,14 @@ def _b5(trial: Trial) -> None:
 
 
 def _b6(trial: Trial) -> None:
-    loss = check_loss(trial, blank_scene(one_head(), SMALL))
+    loss = check_loss(trial, blank_scene(one_head()))
     trial.expect("loss.box", loss.box, 0, EXACT)
     trial.expect("loss.classes", loss.classes, 0, EXACT)
-    trial.expect("loss.objectness", loss.objectness, 18 * log(2))
+    trial.expect("loss.objectness", loss.objectness, 45 * log(2))
 
 
 def _b7(trial: Trial) -> None:
-    scene = random_scene(two_heads({"assignment.box_collision": "sum"}), counts=(300, 1))
+    scene = random_scene(two_heads({"assignment.box_collision": "sum"}), counts=(300, 0, 1))
     check_targets(trial, scene)
     check_loss(trial, scene)
 
@@ -165,7 +166,8 @@ def _b9(trial: Trial) -> None:
 
 def _finite_loss(trial: Trial, scene: Scene, what: str) -> dict[str, float]:
     """Give the box and objectness terms, once all values and gradients are seen to be finite."""
-    loss, gradients = loss_and_gradients(trial, scene, head_tensors(trial, scene), trial.truths(scene.labels), [1])
+    heads, truths = head_tensors(trial, scene), trial.truths(scene.labels)
+    loss, gradients = loss_and_gradients(trial, scene, heads, truths, UPSTREAM)
     for name, tensor in (("loss", loss.per_image), ("gradient", gradients[0])):
         values = trial.host(name, tensor)
         require(np.isfinite(values).all(), f"the {name} {what}", values[~np.isfinite(values)][:1], "finite values")
@@ -176,7 +178,7 @@ def _n1(trial: Trial) -> None:
     rules: Rules
     for rules in ({}, DARKNET_OVERLAP):
         # With raw values of 0, the first anchor of the first cell decodes to this very box.
-        scene = blank_scene(one_head({**rules, "loss.box.form": "ciou"}), SMALL, Label(11, 9, 21, 23))
+        scene = blank_scene(one_head({**rules, "loss.box.form": "ciou"}), Label(11, 9, 21, 23))
         compare("1 - CIoU", _finite_loss(trial, scene, "of a perfect box")["box"], 0)
 
 
@@ -187,15 +189,14 @@ def _no_area(trial: Trial) -> None:
 
 def _n2(trial: Trial) -> None:
     spec = one_head({"anchors.sizes_px": ((10, 14), (23, 27), (300, 300)), "loss.box.form": "iou"}, stride=300)
-    scene = Scene(spec, (600, 900), [[Label(0, 0, 300, 300)]], [np.zeros((1, 24, 2, 3), np.float16)])
+    scene = blank_scene(spec, Label(0, 0, 300, 300), size=(900, 1500), dtype="float16")
     compare("1 - IoU of the box with itself", _finite_loss(trial, scene, "of a large box")["box"], 0)
 
 
 def _n3(trial: Trial) -> None:
-    for dtype, logit in ((np.float16, 12), (np.float32, 89)):
-        heads = np.zeros((1, 24, 2, 3), dtype)
-        heads[0, 2, 1, 2] = logit
-        scene = Scene(one_head(), SMALL, [[Label(11, 9, 21, 23)]], [heads])
-        # That slot is background like the 16 others, and the truth's slot adds ln 2 as well.
-        terms = _finite_loss(trial, scene, f"with a {heads.dtype} logit of {logit}")
-        compare("loss.objectness", terms["objectness"], 18 * log(2), CODED)
+    for dtype, logit in (("float16", 12), ("float32", 89)):
+        scene = blank_scene(one_head(), Label(11, 9, 21, 23), dtype=dtype)
+        scene.heads[0][:, 2, 1, 2] = logit
+        # That slot is background like the 43 others, and the truth's slot adds ln 2 as well.
+        terms = _finite_loss(trial, scene, f"with a {dtype} logit of {logit}")
+        compare("loss.objectness", terms["objectness"], 45 * log(2), CODED)

@@ -18,6 +18,7 @@ Probe = tuple[Callable[[ArrayOps, Make], Tensor], Any]
 
 X = [[1, -2, 3], [-4, 5, 0.5]]
 SIX_AXES = np.arange(48).reshape(2, 2, 1, 3, 2, 2)
+PLATEAU = np.minimum(np.arange(600), 40).reshape(1, 300, 2)
 NAN, INF = math.nan, math.inf
 ROUNDED = Tolerance(1e-7, 1e-6)
 
@@ -97,8 +98,8 @@ PROBES: dict[str, tuple[str, list[Probe]]] = {
         "where selects, with broadcasting: a NaN or an infinity on the other side has no effect",
         [
             (lambda ops, t: ops.where(t([1, 0, 0]) > 0, t([1, NAN, INF]), t([NAN, 2, 3])), [1, 2, 3]),
-            (lambda ops, t: ops.where(t([[1], [0]]) > 0, t([4, 5]), 0), [[4, 5], [0, 0]]),
-            (lambda ops, t: ops.where(t([1, 0]) > 0, 1, -1), [1, -1]),
+            (lambda ops, t: ops.where(t([[1], [0]]) > 0, t([4, 5]), 0.0), [[4, 5], [0, 0]]),
+            (lambda ops, t: ops.where(t([1, 0]) > 0, 1.0, -1.0), [1, -1]),
         ],
     ),
     "logical_and": (
@@ -146,7 +147,7 @@ PROBES: dict[str, tuple[str, list[Probe]]] = {
         "argmax gives the first of equal maxima",
         [
             (lambda ops, t: _flags(ops, ops.argmax(t([[1, 3, 3], [0, 0, 0]]), 1)), [1, 0]),
-            (lambda ops, t: _flags(ops, ops.argmax(t(np.minimum(np.arange(600), 40).reshape(1, 300, 2)), 1)), [[20, 20]]),
+            (lambda ops, t: _flags(ops, ops.argmax(t(PLATEAU), 1)), [[20, 20]]),
         ],
     ),
     "take_along_axis": (
@@ -166,12 +167,12 @@ PROBES: dict[str, tuple[str, list[Probe]]] = {
         "scatter_max keeps the largest of what is there and of all that is written",
         [
             (
-                lambda ops, t: ops.scatter_max(t(X), _places(ops, t, [[0, 0, 0], [0, 1, 0]]), t([[4, 9, 2], [-1, 2, -3]])),
-                [[9, -2, 3], [-1, 5, 0.5]],
+                lambda ops, t: ops.scatter_max(t(X), _places(ops, t, [[0, 0], [1, 0]]), t([[9, 4], [2, -3]])),
+                [[9, -2, 3], [-3, 5, 0.5]],
             )
         ],
     ),
-}  # fmt: skip
+}
 
 
 def cases() -> Iterator[Case]:

@@ -12,10 +12,10 @@ from yolosdk_conformance.case import Case
 from yolosdk_conformance.checks.against import build_targets, check_targets, expect_dense
 from yolosdk_conformance.reference.targets import Label, dense_order
 from yolosdk_conformance.scenes import Scene, blank_scene, random_scene
-from yolosdk_conformance.specs import GLUONCV, NEIGHBOURS, NEW_COORDS, one_head, two_heads
+from yolosdk_conformance.specs import GLUONCV, INPUT_SIZE, NEIGHBOURS, NEW_COORDS, one_head, two_heads
 from yolosdk_conformance.trial import Trial
 
-SMALL = (64, 96)
+AREA = 96 * 160
 
 
 class Worked(NamedTuple):
@@ -26,57 +26,57 @@ class Worked(NamedTuple):
     labels: Sequence[Label]
     rows: Mapping[tuple[int, int, int], Sequence[float]]
     """For each claimed (anchor, row, column): objectness, tx, ty, tw, th, the boost, and the classes."""
-    size: Size = SMALL
+    size: Size = INPUT_SIZE
 
     @property
     def scene(self) -> Scene:
-        return blank_scene(self.spec, self.size, *self.labels)
+        return blank_scene(self.spec, *self.labels, size=self.size)
 
     @property
     def dense(self) -> np.ndarray:
         blank = [0] * (6 + self.spec.num_classes)
         rows = np.array([self.rows.get(slot[1:], blank) for slot in dense_order(self.spec, self.size)], np.float64)
-        return np.insert(rows, 5, rows[:, 5], axis=1)[None]
+        return np.array([np.insert(rows, 5, rows[:, 5], axis=1)] * len(self.scene.labels))
 
     def check(self, trial: Trial) -> None:
         expect_dense(trial, self.scene, build_targets(trial, self.scene), self.dense)
 
 
 def worked_examples() -> dict[str, Worked]:
-    """The anchors are 10x14, 23x27 and 37x58, the stride is 32, and the input has 6144 pixels."""
+    """The anchors are 10x14, 23x27 and 37x58, and the stride is 32."""
     return {
         "one-box": Worked(
             "a truth takes its best anchor, in the cell of its centre: the row from y, the column from x",
             one_head(),
             [Label(60, 1, 84, 31, 2)],
-            {(1, 0, 2): [1, 0.25, 0.5, log(24 / 23), log(30 / 27), 2 - 720 / 6144, 0, 0, 1]},
+            {(1, 0, 2): [1, 0.25, 0.5, log(24 / 23), log(30 / 27), 2 - 720 / AREA, 0, 0, 1]},
         ),
         "shared-slot": Worked(
             "of two truths in one slot, the later one sets the box",
             one_head(),
             [Label(35, 33, 45, 47, 0), Label(51, 49, 61, 63, 0)],
-            {(0, 1, 1): [1, 0.75, 0.75, 0, 0, 2 - 140 / 6144, 1, 0, 0]},
+            {(0, 1, 1): [1, 0.75, 0.75, 0, 0, 2 - 140 / AREA, 1, 0, 0]},
         ),
         "anchor-tie": Worked(
             "of anchors that fit equally well, a truth takes the one of the lowest index",
             one_head({"anchors.sizes_px": ((4, 4), (32, 16), (16, 32))}),
             [Label(8, 8, 24, 24, 1)],
-            {(1, 0, 0): [1, 0.5, 0.5, log(0.5), 0, 2 - 256 / 6144, 0, 1, 0]},
+            {(1, 0, 0): [1, 0.5, 0.5, log(0.5), 0, 2 - 256 / AREA, 0, 1, 0]},
         ),
         "cell-border": Worked(
             "a centre on the border of two cells belongs to the right or lower one",
             one_head(),
             [Label(59, 25, 69, 39, 0)],
-            {(0, 1, 2): [1, 0, 0, 0, 0, 2 - 140 / 6144, 1, 0, 0]},
+            {(0, 1, 2): [1, 0, 0, 0, 0, 2 - 140 / AREA, 1, 0, 0]},
         ),
         "middle-of-cell": Worked(
             "from the exact middle of a cell, the neighbours are the right and the lower one",
             one_head(NEIGHBOURS),
             [Label(43, 9, 53, 23, 0, 0.25)],
             {
-                (0, 0, 1): [0.25, 0.5, 0.5, 0, 0, 2 - 140 / 6144, 1, 0, 0],
-                (0, 0, 2): [0.25, -0.5, 0.5, 0, 0, 2 - 140 / 6144, 1, 0, 0],
-                (0, 1, 1): [0.25, 0.5, -0.5, 0, 0, 2 - 140 / 6144, 1, 0, 0],
+                (0, 0, 1): [0.25, 0.5, 0.5, 0, 0, 2 - 140 / AREA, 1, 0, 0],
+                (0, 0, 2): [0.25, -0.5, 0.5, 0, 0, 2 - 140 / AREA, 1, 0, 0],
+                (0, 1, 1): [0.25, 0.5, -0.5, 0, 0, 2 - 140 / AREA, 1, 0, 0],
             },
         ),
     }
@@ -140,7 +140,8 @@ def cases() -> Iterator[Case]:
     for name, worked in worked_examples().items():
         yield Case(f"targets/{name}", worked.rule, worked.check, compilable=True)
     gluoncv = {"head_order": "coarse_first", "slot_order": "row_column_anchor", "class_fill": -1}
-    reversed_heads = two_heads(layout={"head_order": "fine_first", "box_fill": -2}, coarse={"stride": 8})
+    reversed_heads = two_heads(layout={"head_order": "fine_first", "box_fill": -2})
+    reversed_heads = reversed_heads.replace(heads=reversed_heads.heads[::-1])
     layouts = {
         "gluoncv-layout": (
             "rows follow the layout: coarse heads first, the anchor fastest, and -1 for the classes of free slots",

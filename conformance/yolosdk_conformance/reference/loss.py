@@ -1,4 +1,4 @@
-"""The loss, slot by slot. Targets and masks are settled first; the gradient is the finite difference of what is left."""
+"""The loss, slot by slot. Targets and masks are settled first; the gradient is the finite difference of the rest."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -84,7 +84,7 @@ class SlotLoss:
                 pairs = zip(aims, heads.class_probabilities(self.head, self.raw), strict=True)
                 share /= max(1, sum(self.judge.above(target, p) for (target, _), p in pairs))
             for claim in self.claims[-1:] if rule == "last" else self.claims:
-                yield self._box(claim.truth, share)
+                yield self._box(claim.truth, share * claim.truth.weight)
         elif prior and seen is not None and seen < prior.until_seen:
 
             def drawn(raw: Raw) -> float:
@@ -119,14 +119,15 @@ class SlotLoss:
 
     def _class_aims(self) -> list[tuple[float, float]]:
         """Give each class's target and factor."""
-        loss, counted = self.head.loss, targets.class_claims(self.head, self.claims)
+        loss, named = self.head.loss, targets.claimed_classes(self.head, self.claims)
+        first, *later = self.claims
         aims = []
         for class_id, p in enumerate(heads.class_probabilities(self.head, self.raw)):
-            naming = [claim for claim in counted if claim.truth.class_id == class_id]
-            target = 1 - loss.classes.smoothing if naming else loss.classes.smoothing
-            factor = self._balance(class_id) if naming else 1
-            if len(naming) == 1 and naming[0] is counted[0]:
-                if loss.objectness.target == "overlap" and naming[0].by_overlap:
+            target = 1 - loss.classes.smoothing if class_id in named else loss.classes.smoothing
+            factor = self._balance(class_id) if class_id in named else 1
+            # A class that is named, but by no later claim, is that of the first.
+            if class_id in named and all(claim.truth.class_id != class_id for claim in later):
+                if loss.objectness.target == "overlap" and first.by_overlap:
                     target = self.best_iou**2
                 if loss.balance:
                     factor *= loss.balance.first_claim_factor
@@ -152,8 +153,9 @@ class SlotLoss:
         return Term(CLASSES, range(5, len(self.raw)), value)
 
     def _box(self, truth: Truth, share: float) -> Term:
+        """`share` is the part of the weight that applies after `max_delta`."""
         loss = self.head.loss.box
-        weight = loss.weight * truth.weight * self._balance(truth.class_id)
+        weight = loss.weight * self._balance(truth.class_id)
         if loss.form == "coordinates":
             return self._coordinates(truth, share * weight)
         for place, edge in enumerate(self.box.corners):

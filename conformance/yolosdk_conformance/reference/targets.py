@@ -90,8 +90,8 @@ def _chosen_anchors(judge: Judge, head: Head, cell: Slot, box: Box, raws: Mappin
     ]
 
 
-def class_claims(head: Head, claims: list[Claim]) -> list[Claim]:
-    return claims if head.assignment.class_collision == "union" else claims[-1:]
+def claimed_classes(head: Head, claims: list[Claim]) -> set[int]:
+    return {claim.truth.class_id for claim in (claims if head.assignment.class_collision == "union" else claims[-1:])}
 
 
 def small_box_boost(head: Head, size: Size, box: Box) -> float:
@@ -119,7 +119,7 @@ def dense_rows(spec: DetectionSpec, size: Size, claims: Mapping[Slot, list[Claim
             rows.append([0, *[spec.layout.box_fill] * 4, 0, 0, *[spec.layout.class_fill] * spec.num_classes])
             continue
         owner = claims[slot][-1].truth
-        named = {claim.truth.class_id for claim in class_claims(head, claims[slot])}
+        named = claimed_classes(head, claims[slot])
         boost = small_box_boost(head, size, owner.box)
         classes = [float(class_id in named) for class_id in range(spec.num_classes)]
         rows.append([owner.weight, *encode_box(head, slot, owner.box), boost, boost, *classes])
