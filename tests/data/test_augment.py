@@ -193,5 +193,6 @@ def test_a_falling_scale_is_refused():
 
 
 def test_the_config_and_scoring_do_not_import_opencv():
-    code = "import sys, yolosdk.data.augment, yolosdk.evaluation; assert not {'cv2', 'hotcoco', 'matplotlib'} & set(sys.modules)"
+    code = "import sys, yolosdk.data.augment, yolosdk.evaluation\n"
+    code += "assert not {'cv2', 'hotcoco', 'matplotlib'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

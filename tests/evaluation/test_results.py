@@ -95,7 +95,8 @@ def test_a_bad_or_ambiguous_file_is_named(tmp_path, files, message):
 
 @pytest.mark.parametrize("files", [{"r.json": []}, {"001.txt": ""}, {"comp4_det_val_cat.txt": "\n"}])
 def test_m4_no_detections_score_zero(tmp_path, files):
-    assert score(written(tmp_path, files), TWO).map == 0
+    with pytest.warns(YoloSdkWarning, match="no detections at all"):
+        assert score(written(tmp_path, files), TWO).map == 0
 
 
 @pytest.mark.parametrize("format", ["coco", "voc", "kitti"])

@@ -82,15 +82,16 @@ class Loader:
         self._free_bytes, self._lock = cache_bytes, Lock()
 
     def __enter__(self) -> Self:
+        # Images are spread over threads already, and OpenCV's own would only take cores from the framework.
+        self._opencv_threads = cv2.getNumThreads()
+        cv2.setNumThreads(1)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
         self._cache.clear()
+        cv2.setNumThreads(self._opencv_threads)
 
     def batches(self, requests: Iterable[BatchRequest]) -> Iterator[Batch]:
         """Give a batch for each request. Requests are pulled in the caller's thread, at most `PREFETCH` early."""

@@ -1,6 +1,7 @@
 """Scoring detections that were made earlier, with no model and no images."""
 
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from yolosdk.data import Dataset
-from yolosdk.errors import DataError
+from yolosdk.errors import DataError, YoloSdkWarning
 from yolosdk.evaluation.matching import Matcher
 from yolosdk.evaluation.protocol import Protocol, default_protocol
 from yolosdk.evaluation.results.classes import find_classes
@@ -49,6 +50,8 @@ def score(
         columns: The order of the numbers in text files for each image, such as `conf-xywh` or `cxcywh-conf`.
     """
     raw = _read(Path(detections), dataset) if isinstance(detections, str | os.PathLike) else _given(detections)
+    if not raw.images:
+        warnings.warn("there are no detections at all, so every score is 0", YoloSdkWarning, stacklevel=2)
     split, samples, image = find_images(raw, dataset, split)
     rules = Protocol(protocol or default_protocol(dataset, samples), match_iou, max_detections)
     class_id, order_assumed = find_classes(raw, dataset, names)
@@ -71,8 +74,8 @@ def score(
         agree = np.equal(*objects_met(results))
         if len(agree) >= ENOUGH_OBJECTS and agree.mean() < LEAST_AGREEMENT:
             raise DataError(
-                f"{raw.place(0)}: the class numbers seem not to follow the dataset's order, since only {agree.sum()} of "
-                f"the {len(agree)} objects that are found get their class: give the detector's classes with --names"
+                f"{raw.place(0)}: the class numbers seem not to follow the dataset's order, since only {agree.sum()} "
+                f"of {len(agree)} objects that are found get their class: give the detector's classes with --names"
             )
     return Scores(results, dataset, split, samples, rules)
 

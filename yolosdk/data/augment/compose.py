@@ -52,7 +52,8 @@ def _picture(sources: Iterator[Source], out: np.ndarray, config: Augmentation, r
         for down in (slice(0, row), slice(row, rows))
         for across in (slice(0, column), slice(column, columns))
     ]
-    return _joined([_tile(next(sources), out, *windows[index], config, rng) for index in rng.permutation(4)])
+    shuffled = [windows[index] for index in rng.permutation(4).tolist()]
+    return _joined([_tile(next(sources), out, down, across, config, rng) for down, across in shuffled])
 
 
 def _tile(

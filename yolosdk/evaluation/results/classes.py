@@ -39,8 +39,9 @@ def find_classes(raw: RawResults, dataset: Dataset, names: Sequence[str] | None)
         elif (number := numbers.get(word)) is not None and number in meaning:
             classes[word] = positions[number] if names is None else index.find(meaning[number])
         else:
+            allowed = abridged(list(map(str, meaning)))
             raise DataError(
-                f"{raw.place(raw.classes.index(word))}: class {word[:40]} is not one of {abridged(list(map(str, meaning)))}: "
+                f"{raw.place(raw.classes.index(word))}: class {word[:40]} is not one of {allowed}: "
                 "correct it, or give the detector's own classes with --names"
             )
 

@@ -35,7 +35,7 @@ def read_columns(
     return confidence, boxes
 
 
-def _refuse(raw: RawResults, bad: np.ndarray, message: str) -> None:
+def _refuse(raw: RawResults, bad: np.ndarray | np.bool_, message: str) -> None:
     if bad.any():
         raise DataError(f"{raw.place(int(bad.argmax()))}: {message}")
 
