@@ -85,7 +85,7 @@ def _protect(stored: StoredModel, weights: Path, cfg: Path, names: Path, new_nam
     if first == _signature(body, _present_text(names)):
         return
     for path in (weights, cfg, names):
-        if path.exists() and not (path == names and _present_text(names) == new_names):
+        if path.exists() and path.stat().st_size and not (path == names and _present_text(names) == new_names):
             raise OutputError(
                 f"{path}: exporting {weights.name} would replace this file, which is not an untouched export: "
                 "choose another name, or move the file"
