@@ -51,10 +51,10 @@ def place(image: Size, input_size: Size, fit: str, *, stride: int | None = None)
 @lru_cache(256)
 def fitting(placement: Placement, interpolation: str) -> Fitting:
     """Describe a bilinear preprocessing, for a network that does it itself."""
-    (height, width), (rows, columns), before = placement.image, placement.content, placement.corner
+    before = placement.corner
     after = np.subtract(placement.canvas, placement.content) - before
-    taps = *bilinear_taps(height, rows, interpolation), *bilinear_taps(width, columns, interpolation)
-    return Fitting(*taps, np.array([*before, *after], np.int64))
+    taps = bilinear_taps(placement.image, placement.content, interpolation)
+    return Fitting._make([*taps, np.array([*before, *after], np.int64)])
 
 
 def preprocess(images: Sequence[np.ndarray], placements: Sequence[Placement], rules: Preprocessing) -> np.ndarray:

@@ -9,11 +9,14 @@ from yolosdk.backend.network import FIXED_ONE
 from yolosdk.spec import Size
 
 Kernel = Literal["aligned", "linear", "cubic", "area"]
+BAND = 1 << 16
+"""About so many values are made at once. Larger temporaries leave the cache, and come from the system as new pages."""
 
 
 def resize(pixels: np.ndarray, size: Size, interpolation: str) -> np.ndarray:
     """Resize uint8 [H, W, C] as `Preprocessing.interpolation` says. Darknet's way gives float32, the others uint8."""
     height, width = pixels.shape[:2]
+    pixels = np.ascontiguousarray(pixels)
     if (height, width) == size:
         return pixels
     if interpolation == "aligned":
@@ -26,28 +29,45 @@ def resize(pixels: np.ndarray, size: Size, interpolation: str) -> np.ndarray:
     return _fixed_point(pixels, size)
 
 
-def bilinear_taps(source: int, target: int, interpolation: str) -> tuple[np.ndarray, np.ndarray]:
-    """Give the places and the weights along one axis, as `Fitting` holds them."""
-    places, weights = _taps("aligned" if interpolation == "aligned" else "linear", source, target, 1)
-    return np.ascontiguousarray(places.T, np.int64), np.ascontiguousarray(weights.T, np.float32)
+def bilinear_taps(source: Size, target: Size, interpolation: str) -> list[np.ndarray]:
+    """Give the places and the weights of the rows, and of the columns, as `Fitting` holds them."""
+    kernel: Kernel = "aligned" if interpolation == "aligned" else "linear"
+    taps = *_row_taps(kernel, source[0], target[0]), *_taps(kernel, source[1], target[1], 1)
+    return [np.ascontiguousarray(each.T, dtype) for each, dtype in zip(taps, [np.int64, np.float32] * 2, strict=True)]
 
 
 def _filtered(pixels: np.ndarray, size: Size, kernel: Kernel) -> np.ndarray:
     height, width, channels = pixels.shape
-    places, weights = _taps(kernel, height, size[0], 1)
-    rows = _blend(pixels.reshape(height, -1), places, weights[:, :, None], 0)
-    return _blend(rows, *_taps(kernel, width, size[1], channels), 1).reshape(*size, channels)
+    source, result = pixels.reshape(height, -1), np.empty((size[0], size[1] * channels), np.float32)
+    (rows, row_weights), columns = _row_taps(kernel, height, size[0]), _taps(kernel, width, size[1], channels)
+    for band in _bands(source, result):
+        result[band] = _blend(_blend(source, rows[:, band], row_weights[:, band, None], 0), *columns, 1)
+    return result.reshape(*size, channels)
 
 
 def _fixed_point(pixels: np.ndarray, size: Size) -> np.ndarray:
     """OpenCV's INTER_LINEAR, bit for bit: columns first, and with its shifts."""
     height, width, channels = pixels.shape
-    rows, row_weights = _taps("linear", height, size[0], 1)
-    used, rows = np.unique(rows, return_inverse=True)
-    columns, weights = _taps("linear", width, size[1], channels)
-    wide = _blend(pixels.reshape(height, -1)[used], columns, weights, 1) >> 4
-    upper, lower = ((wide[at] * by[:, None]) >> 16 for at, by in zip(rows.reshape(2, -1), row_weights, strict=True))
-    return ((upper + lower + 2) >> 2).astype(np.uint8).reshape(*size, channels)
+    source, result = pixels.reshape(height, -1), np.empty((size[0], size[1] * channels), np.uint8)
+    (rows, row_weights), columns = _row_taps("linear", height, size[0]), _taps("linear", width, size[1], channels)
+    for band in _bands(source, result):
+        own = rows[:, band]
+        if height > 2 * size[0]:
+            used, own = source[own.ravel()], np.arange(own.size).reshape(2, -1)
+        else:
+            used, own = source[own[0, 0] : own[1, -1] + 1], own - own[0, 0]
+        wide = _blend(used, *columns, 1)
+        wide >>= 4
+        terms = wide.take(own, 0)
+        terms *= row_weights[:, band, None]
+        terms >>= 16
+        result[band] = (terms[0] + terms[1] + 2) >> 2
+    return result.reshape(*size, channels)
+
+
+def _bands(source: np.ndarray, result: np.ndarray) -> list[slice]:
+    step = max(1, BAND // max(source.shape[1], result.shape[1]))
+    return [slice(start, start + step) for start in range(0, len(result), step)]
 
 
 def _blend(values: np.ndarray, places: np.ndarray, weights: np.ndarray, axis: int) -> np.ndarray:
@@ -58,6 +78,15 @@ def _blend(values: np.ndarray, places: np.ndarray, weights: np.ndarray, axis: in
         total = term if total is None else np.add(total, term, out=total)
     assert total is not None
     return total
+
+
+def _row_taps(kernel: Kernel, source: int, target: int) -> tuple[np.ndarray, np.ndarray]:
+    places, weights = _taps(kernel, source, target, 1)
+    # At some heights Darknet's float32 falls short of the last row, and leaves it black. Its scores depend on that.
+    last = np.float32(target - 1)
+    if kernel == "aligned" and last and last * (np.float32(source - 1) / last) < source - 1:
+        weights = weights * (np.arange(target) < last)
+    return places, weights
 
 
 @lru_cache(256)

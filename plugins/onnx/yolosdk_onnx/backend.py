@@ -1,5 +1,6 @@
 """The ONNX Runtime backend. It runs networks, and nothing else."""
 
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from yolosdk.backend import Backend, BackendConfig, Network, Weights
 from yolosdk.errors import BackendError
 from yolosdk.spec import Graph
 from yolosdk_onnx.network import OnnxNetwork
+from yolosdk_onnx.openvino_runtime import OpenVinoRuntime
 from yolosdk_onnx.runtime import NUMBERED, OnnxRuntime, available_devices
 
 
@@ -16,7 +18,7 @@ class OnnxBackend(Backend):
 
     def __init__(self, config: BackendConfig) -> None:
         super().__init__(config)
-        available = available_devices()
+        available = self.available_devices()
         wanted = config.devices[0] if config.devices else "cuda" if "cuda:0" in available else "cpu"
         kind, _, number = wanted.partition(":")
         if (f"{kind}:0" if kind in NUMBERED else kind) not in available:
@@ -37,10 +39,10 @@ class OnnxBackend(Backend):
         return None
 
     def available_devices(self) -> list[str]:
-        return available_devices()
+        return available_devices() + (["openvino"] if find_spec("openvino") else [])
 
     def build_network(self, graph: Graph, weights: Weights) -> Network:
-        return OnnxNetwork(graph, weights, OnnxRuntime(self.device))
+        return OnnxNetwork(graph, weights, OpenVinoRuntime() if self.device == "openvino" else OnnxRuntime(self.device))
 
     def _try_device(self, *, fall_back: bool) -> None:
         """A build lists its providers whether or not the machine has their hardware."""

@@ -33,12 +33,12 @@ class OnnxNetwork(Network):
         return session.run({"images": np.ascontiguousarray(images, np.float32)})
 
     def run_pixels(self, pixels: np.ndarray, rules: Preprocessing, fitting: Any) -> list[np.ndarray] | None:
-        # An accelerator gains more from whole batches.
-        if not self._runtime.on_host:
+        if not self._runtime.resizes:
             return None
         inputs = fitting._asdict()
         if rules.fit != "letterbox":
             del inputs["margins"]
+        # Of a tall image, most rows are never read.
         if len(pixels) > fitting.rows.size:
             pixels, inputs["rows"] = pixels[fitting.rows.ravel()], np.arange(fitting.rows.size).reshape(-1, 2)
         return self._session(None, rules).run({"pixels": np.ascontiguousarray(pixels), **inputs})

@@ -18,7 +18,6 @@ PROVIDERS = {
     "rocm": "MIGraphXExecutionProvider",
     "directml": "DmlExecutionProvider",
     "coreml": "CoreMLExecutionProvider",
-    "openvino": "OpenVINOExecutionProvider",
 }
 NUMBERED = ("cuda", "tensorrt", "rocm", "directml")
 
@@ -33,7 +32,8 @@ class Session:
 class Runtime(Protocol):
     """All that a network needs from whatever runs ONNX models."""
 
-    on_host: bool
+    resizes: bool
+    """Whether an image is best resized by the network's first nodes, and run alone."""
     block: int
     """Channel counts are padded to multiples of this."""
 
@@ -42,8 +42,8 @@ class Runtime(Protocol):
 
 class OnnxRuntime:
     def __init__(self, device: str) -> None:
-        self._device, self.on_host = device, device == "cpu"
-        self.block = _vector_width() if self.on_host else 1
+        self._device, self.resizes = device, device == "cpu"
+        self.block = _vector_width() if device == "cpu" else 1
 
     def load(self, model: bytes) -> Session:
         runtime, (kind, _, number) = _library(), self._device.partition(":")
@@ -51,16 +51,24 @@ class OnnxRuntime:
         options.log_severity_level = 3
         # It would keep a plan for every image size that it ever sees.
         options.enable_mem_pattern = False
-        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-            options.intra_op_num_threads = int(threads)
+        options.intra_op_num_threads = thread_limit()
         settings = {"device_id": number} if number else {}
         if kind == "cuda":
             settings |= {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
-        providers = [(PROVIDERS[kind], settings), *([] if self.on_host else [PROVIDERS["cpu"]])]
+        providers = [(PROVIDERS[kind], settings), *([] if kind == "cpu" else [PROVIDERS["cpu"]])]
         session = runtime.InferenceSession(model, options, providers=providers)
         if PROVIDERS[kind] not in session.get_providers():
             raise BackendError(f"ONNX Runtime cannot start on {self._device}: check its drivers, or use the device cpu")
         return Session(session, partial(session.run, [output.name for output in session.get_outputs()]))
+
+
+def thread_limit() -> int:
+    """Give the threads that one run may use, or 0 for the runtime's choice of one for each core."""
+    if (wanted := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(wanted)
+    # ONNX Runtime counts the machine's cores, though a container or a job may be given only some.
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+    return allowed if allowed < (os.cpu_count() or 0) else 0
 
 
 def available_devices() -> list[str]:

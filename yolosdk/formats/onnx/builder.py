@@ -89,9 +89,6 @@ class Builder:
             self.model.graph.initializer.append(numpy_helper.from_array(np.asarray(values), self._constants[key].name))
         return self._constants[key]
 
-    def holds(self, name: str) -> bool:
-        return name in self._constants
-
     def nodes(self, operator: str, outputs: int, *inputs: Any, **attributes: Any) -> list[Value]:
         """Add a node with several outputs. An input is a `Value`, a constant, or None if it is left out."""
         given = ["" if x is None else (x if isinstance(x, Value) else self.constant(x)).name for x in inputs]

@@ -1,6 +1,7 @@
 """Writing a model as an ONNX file."""
 
 import json
+import warnings
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,14 +9,15 @@ import numpy as np
 import onnx
 from pydantic import Field, PositiveInt, ValidationError
 
-from yolosdk.backend import Interpreter, Weights
-from yolosdk.errors import ConfigError, WeightsError, suggest
+from yolosdk.backend import Weights
+from yolosdk.errors import ConfigError, WeightsError, YoloSdkWarning, suggest
 from yolosdk.files import StrPath, replacing
 from yolosdk.formats import StoredModel, fold_batch_norm
 from yolosdk.formats.onnx.builder import Builder, Value
 from yolosdk.formats.onnx.int8 import Int8Layers
 from yolosdk.formats.onnx.layers import OnnxLayers
 from yolosdk.formats.onnx.outputs import decode, suppress
+from yolosdk.formats.onnx.pool_first import activated_late, run_pooling_first
 from yolosdk.formats.quantized import QuantizedModel
 from yolosdk.spec import Connected, ModelSpec
 from yolosdk.spec.base import Fraction, Frozen, explain
@@ -54,7 +56,10 @@ def export(stored: StoredModel, path: StrPath, **given: Any) -> list[Path]:
         ops, x = OnnxLayers(builder, weights, np.float16), images.cast(np.float16)
     else:
         ops, x = OnnxLayers(builder, weights) if ranges is None else Int8Layers(builder, graph, weights, ranges), images
-    layers = Interpreter(graph).run(ops, x, range(graph.outputs[-1] + 1))
+    # A float export keeps the usual order of nodes, which other runtimes know how to fuse.
+    late = set() if ranges is None else activated_late(graph)
+    named = [index for index in range(graph.outputs[-1] + 1) if index not in late]
+    layers = dict(zip(named, run_pooling_first(graph, ops, x, named), strict=True))
     heads = [layers[index].cast(np.float32) if options.half else layers[index] for index in graph.outputs]
     _write_outputs(builder, spec, options, images, heads, batch)
     model = builder.finish()
@@ -68,7 +73,7 @@ def export(stored: StoredModel, path: StrPath, **given: Any) -> list[Path]:
         "yolosdk.spec": spec.model_dump_json(),
         "yolosdk.seen": str(stored.seen),
         "yolosdk.options": options.model_dump_json(),
-        "yolosdk.layers": json.dumps([layer.name for layer in layers]),
+        "yolosdk.layers": json.dumps({index: layer.name for index, layer in layers.items()}),
         "yolosdk.ranges": json.dumps(ranges),
     }
     onnx.helper.set_model_props(model, metadata)
@@ -87,7 +92,7 @@ def checked_options(given: dict[str, Any], *, int8: bool) -> OnnxOptions:
     unset = OnnxOptions()
     for name in ("conf", "iou", "agnostic", "max_detections"):
         if options.outputs != "nms" and getattr(options, name) != getattr(unset, name):
-            raise ConfigError(f"{name} applies to an export with NMS: add --outputs nms, or leave it out")
+            warnings.warn(f"{name} is not used: it applies to --outputs nms alone", YoloSdkWarning, stacklevel=2)
     if options.half and int8:
         raise ConfigError("an export is in float16 or in INT8, not both: leave out --half")
     return options

@@ -34,7 +34,8 @@ def fitted_input(builder: Builder, channels: int, rules: Preprocessing) -> Value
             )
             for tap in range(2)
         )
-        resized = ((upper + lower).cast(np.float32) * 0.25 + 0.5).cast(np.uint8)
+        # A step just under 4 rounds the quarters' ties upwards, and changes no other sum up to 1020.
+        resized = node("QuantizeLinear", (upper + lower).cast(np.float32), 3.999, np.uint8(0))
     else:
         wide = by_row(node("MatMul", column_weights[:, None], pairs))
         resized = node("MatMul", row_weights[:, None], node("Gather", wide, rows))

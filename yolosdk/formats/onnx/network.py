@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from yolosdk.backend import Interpreter, Weights
+from yolosdk.backend import Weights
 from yolosdk.formats import fold_batch_norm
 from yolosdk.formats.onnx.blocked import BlockedLayers, unpadded
 from yolosdk.formats.onnx.builder import Builder
 from yolosdk.formats.onnx.fitting import fitted_input
 from yolosdk.formats.onnx.int8 import Int8Layers, Ranges
+from yolosdk.formats.onnx.pool_first import run_pooling_first
 from yolosdk.spec import Graph, Preprocessing
 
 OPSET = 17
@@ -38,6 +39,6 @@ def serialise(
     else:
         images = fitted_input(builder, channels, preprocessing)
     ops = BlockedLayers(builder, weights, block) if ranges is None else Int8Layers(builder, graph, weights, ranges)
-    for index, value in enumerate(Interpreter(graph).run(ops, images, layers)):
+    for index, value in enumerate(run_pooling_first(graph, ops, images, layers or graph.outputs)):
         builder.output(f"output{index}", unpadded(value), np.float32, None)
     return builder.finish().SerializeToString()

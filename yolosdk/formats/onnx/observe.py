@@ -30,8 +30,8 @@ def observe_layers(path: StrPath, images: np.ndarray) -> dict[int, np.ndarray]:
     batch, _, height, width = (axis.dim_value for axis in model.graph.input[0].type.tensor_type.shape.dim)
     if height and (height, width) != images.shape[1:3]:
         raise SpecError(f"{path}: was exported for {height}x{width} alone: use that size, or export it with --dynamic")
-    run, step = observer(model, description.layers), batch or len(images)
+    run, step = observer(model, list(description.layers.values())), batch or len(images)
     # A fixed batch is filled up with repeats.
     batches = [np.resize(images[start:], (step, *images.shape[1:])) for start in range(0, len(images), step)]
-    layers = zip(*map(run, batches), strict=True)
-    return {index: np.concatenate(parts, dtype=np.float32)[: len(images)] for index, parts in enumerate(layers)}
+    layers = zip(description.layers, *map(run, batches), strict=True)
+    return {index: np.concatenate(parts, dtype=np.float32)[: len(images)] for index, *parts in layers}

@@ -28,8 +28,8 @@ class Description(Frozen):
     spec: Json[ModelSpec]
     seen: NonNegativeInt
     options: Json[dict[str, Any]]
-    layers: Json[tuple[str, ...]] = Field(repr=False)
-    """The name of each layer's output."""
+    layers: Json[dict[int, str]] = Field(repr=False)
+    """The name of each layer's output. In INT8, a convolution that is pooled before its activation has none."""
     ranges: Json[tuple[tuple[FiniteFloat, FiniteFloat], ...] | None]
 
 
