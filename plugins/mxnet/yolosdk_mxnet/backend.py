@@ -6,11 +6,12 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from yolosdk.backend import Backend, BackendConfig, Cluster, Network, StepConfig, TrainStep, Weights
+from yolosdk.backend import Backend, BackendConfig, Cluster, Network, StepConfig, Targets, TrainStep, Truths, Weights
 from yolosdk.errors import BackendError
-from yolosdk.spec import Graph
+from yolosdk.spec import DetectionSpec, Graph
 from yolosdk_mxnet.cluster import own_cluster
-from yolosdk_mxnet.framework import NDArray, autograd, mx
+from yolosdk_mxnet.framework import NDArray, autograd, mx, nd
+from yolosdk_mxnet.host_targets import targets_from_host
 from yolosdk_mxnet.network import MxnetNetwork
 from yolosdk_mxnet.primitives import MxnetOps
 from yolosdk_mxnet.step import MxnetStep
@@ -56,6 +57,29 @@ class MxnetBackend(Backend):
     def bucket(self, count: int) -> int:
         """Nothing is compiled, but MXNet keeps a kernel for every shape that some operators have seen."""
         return max(8, -(-count // 4) * 4)
+
+    def truths(self, boxes: Any, classes: Any, **options: Any) -> Truths:
+        """No operator takes an empty array, so an image without boxes gets one row of padding."""
+        listed = boxes if isinstance(boxes, list | tuple) and self.device_of(boxes[0] if boxes else None) else []
+        empty = [place for place, image in enumerate(listed) if not image.size]
+        if not empty or self.device_of(boxes[0]) == "cpu":
+            return super().truths(boxes, classes, **options)
+
+        def filled(images: Sequence[Any], *shape: int) -> list[Any]:
+            row = nd.zeros(shape, boxes[0].context)
+            return [row if place in empty else image for place, image in enumerate(images)]
+
+        if options.get("weights") is not None:
+            options["weights"] = filled(options["weights"], 1)
+        truths = super().truths(filled(boxes, 1, 4), filled(classes, 1), **options)
+        for place in empty:
+            truths.valid[place] = 0
+        return truths
+
+    def build_targets(self, spec: DetectionSpec, truths: Truths, **options: Any) -> Targets:
+        if getattr(truths, "host", None) and truths.boxes.context == mx.cpu(0) and options.get("heads") is None:
+            return targets_from_host(self, spec, truths, **options)
+        return super().build_targets(spec, truths, **options)
 
     def build_network(self, graph: Graph, weights: Weights) -> Network:
         return MxnetNetwork(graph, weights, self.contexts[0])

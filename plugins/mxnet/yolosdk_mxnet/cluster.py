@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from yolosdk.backend import Cluster
-from yolosdk_mxnet.framework import mx, nd
+from yolosdk_mxnet.framework import from_host, mx, nd
 
 
 class MxnetCluster(Cluster):
@@ -21,7 +21,7 @@ class MxnetCluster(Cluster):
         self._totals: dict[int, StoreShare] = {}
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        tensor = nd.array(values)
+        tensor = from_host(values)
         if values.size not in self._totals:
             self._totals[values.size] = self.share(1)
             self._totals[values.size].broadcast(0, tensor, nd.empty(tensor.shape))

@@ -1,13 +1,15 @@
 """Imports MXNet 1.9.1, which needs `numpy.bool` while it loads. Afterwards a plain `import mxnet` works too."""
 
 import os
+import warnings
 
 import numpy as np
 
 _lacks_bool = "bool" not in vars(np)
 vars(np).setdefault("bool", bool)
 try:
-    import mxnet as mx
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        import mxnet as mx
 finally:
     if _lacks_bool:
         del vars(np)["bool"]
@@ -15,7 +17,10 @@ finally:
 from mxnet import autograd, gluon, nd  # noqa: E402
 from mxnet.ndarray import NDArray  # noqa: E402
 
-__all__ = ["NDArray", "autograd", "gluon", "mx", "nd"]
+# `nd.array` first asks SciPy, by a deprecated name, whether its argument is sparse.
+from mxnet.ndarray.ndarray import array as from_host  # noqa: E402
+
+__all__ = ["NDArray", "autograd", "from_host", "gluon", "mx", "nd"]
 
 
 def _finish_queued_work() -> None:

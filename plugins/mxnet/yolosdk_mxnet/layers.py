@@ -72,7 +72,7 @@ class MxnetLayers:
     def max_pool(self, layer: MaxPool, x: Tensor) -> Tensor:
         before, odd = divmod(layer.padding, 2)
         window = {"kernel": (layer.size,) * 2, "stride": layer.stride, "pool_type": "max"}
-        if not odd or layer.stride == (2, 2):
+        if not odd or (layer.size, *layer.stride) == (2, 2, 2):
             # At stride 2, rounding the size up gives the same windows as one more pixel after.
             return self._F.Pooling(x, **window, pad=(before,) * 2, pooling_convention="full" if odd else "valid")
         widths = (0, 0, 0, 0, *(before, before + 1) * 2)

@@ -1,6 +1,7 @@
 """A graph as a `HybridBlock`, whose parameters have the names of `Graph.tensor_shapes`."""
 
 import threading
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,14 +9,27 @@ import numpy as np
 
 from yolosdk.backend import Interpreter, Network, Weights
 from yolosdk.spec import STATISTICS, Graph, split_name
-from yolosdk_mxnet.framework import NDArray, autograd, gluon, mx, nd
+from yolosdk_mxnet.framework import NDArray, autograd, from_host, gluon, mx, nd
 from yolosdk_mxnet.layers import MxnetLayers
 
 _ONE_CALLER = threading.Lock()
 """MXNet's engine takes work from one thread at a time."""
 
 
-class Darknet(gluon.HybridBlock):
+class GraphBlock(gluon.HybridBlock):
+    """A block that always gives a list, and need not use all its parameters."""
+
+    def forward(self, *inputs: Any) -> list[Any]:
+        outputs = super().forward(*inputs)
+        return list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+
+    def _build_cache(self, *inputs: Any) -> None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Parameter .* is not used by any computation")
+            super()._build_cache(*inputs)
+
+
+class Darknet(GraphBlock):
     """Maps normalised images [B, C, H, W] of any size to the list of raw heads."""
 
     def __init__(self, graph: Graph) -> None:
@@ -24,10 +38,6 @@ class Darknet(gluon.HybridBlock):
         for name, shape in graph.tensor_shapes().items():
             trained = split_name(name)[1] not in STATISTICS
             setattr(self, name, self.params.get(name, shape=shape, init="zeros", differentiable=trained))
-
-    def forward(self, images: Any) -> list[Any]:
-        heads = super().forward(images)
-        return list(heads) if isinstance(heads, list | tuple) else [heads]
 
     def hybrid_forward(self, F: Any, images: Any, **tensors: Any) -> list[Any]:
         return self.interpreter.run(MxnetLayers(F, tensors, self.graph.batch_norm), images)
@@ -47,7 +57,7 @@ class MxnetNetwork(Network):
         parameters = self.native.params
         with _ONE_CALLER, autograd.pause(train_mode=False):
             context = next((parameter.list_ctx()[0] for parameter in parameters.values()), self._context)
-            x = nd.transpose(nd.array(images, context), axes=(0, 3, 1, 2))
+            x = nd.transpose(from_host(images, context), axes=(0, 3, 1, 2))
             if layers is None:
                 outputs = self.native(x)
             else:
@@ -61,7 +71,7 @@ class MxnetNetwork(Network):
     def assign(self, weights: Weights) -> None:
         with autograd.pause():
             for name, parameter in self.native.params.items():
-                parameter.set_data(nd.array(weights[name], mx.cpu(), parameter.dtype))
+                parameter.set_data(from_host(weights[name], mx.cpu(), parameter.dtype))
 
 
 def to_host(tensor: NDArray) -> np.ndarray:

@@ -3,13 +3,14 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from yolosdk.backend import host_buffer
 from yolosdk_mxnet import scatter
-from yolosdk_mxnet.framework import NDArray, autograd, mx, nd
+from yolosdk_mxnet.framework import NDArray, autograd, from_host, mx, nd
 from yolosdk_mxnet.tie import tie
 
 LARGE = 1 << 12
@@ -52,7 +53,7 @@ class MxnetOps:
         if isinstance(x, NDArray):
             return x.as_in_context(context)
         x = np.atleast_1d(x)
-        return nd.array(x, context, x.dtype)
+        return from_host(x, context, x.dtype)
 
     def astype(self, x: NDArray, dtype: Any) -> NDArray:
         return x.astype(dtype, copy=False)
@@ -95,7 +96,8 @@ class MxnetOps:
             padded = _filled(shape, 0, x.dtype, x.context)
         outer, inner = math.prod(own[:axis]), math.prod(own[axis + 1 :])
         with autograd.pause():
-            padded.reshape((outer, -1))[:, before * inner : (before + own[axis]) * inner] = x.reshape((outer, -1))
+            rows, span = padded.reshape((outer, -1)), (before * inner, (before + own[axis]) * inner)
+            rows.slice_assign(x.reshape((outer, -1)), (0, span[0]), (outer, span[1]), (1, 1))
         return padded
 
     def where(self, mask: NDArray, x: NDArray | float, y: NDArray | float) -> NDArray:
@@ -140,6 +142,17 @@ class MxnetOps:
     def take_along_axis(self, x: NDArray, indices: NDArray) -> NDArray:
         return scatter.read(x, scatter.flat_places(indices, x.shape[1])).reshape(indices.shape)
 
+    def highest_iou(self, boxes: NDArray, truths: NDArray) -> NDArray:
+        """Serve `best_overlap` with MXNet's own kernel, which makes one pass where the primitives make thirteen."""
+        (batch, _, slots), count = boxes.shape, truths.shape[2]
+        boxes, truths = [self.permute_dims(corners, (0, 2, 1)) for corners in (boxes, truths)]
+        step, rows = max(1, self.chunk_size(boxes) // slots), []
+        for image in range(batch):
+            own, others = boxes[image], truths[image]
+            tables = (nd.contrib.box_iou(others[start : start + step], own) for start in range(0, count, step))
+            rows.append(reduce(nd.maximum, (self.max(table, 0) for table in tables)))
+        return nd.stack(*rows)
+
     def stop_gradient(self, x: NDArray) -> NDArray:
         return x.detach()
 
@@ -159,7 +172,7 @@ class MxnetOps:
             tie(inputs, value, rule)
         return value
 
-    def chunk_size(self, like: NDArray) -> int | None:
+    def chunk_size(self, like: NDArray) -> int:
         return 1 << 20 if _on_cpu(like) else 1 << 24
 
 
@@ -194,4 +207,9 @@ def _filled(shape: tuple[int, ...], value: float, dtype: Any, context: mx.Contex
         return nd.full(shape, value, context, dtype)
     array = host_buffer(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
     array.fill(value)
-    return nd.from_numpy(array)
+    return adopt(array)
+
+
+def adopt(array: np.ndarray) -> NDArray:
+    """Make a tensor on cpu(0) of an array that nothing else will use. A large one is not copied."""
+    return nd.from_numpy(array) if array.size >= POOLED else from_host(array, mx.cpu(0), array.dtype)

@@ -10,7 +10,7 @@ from yolosdk.backend import Backend, StepConfig, TrainStep, Truths, Weights
 from yolosdk.errors import BackendError
 from yolosdk.spec import STATISTICS, Dropout, Shape, split_name
 from yolosdk_mxnet.cluster import MxnetCluster
-from yolosdk_mxnet.framework import NDArray, autograd, gluon, mx, nd
+from yolosdk_mxnet.framework import NDArray, autograd, from_host, gluon, mx, nd
 from yolosdk_mxnet.network import MxnetNetwork, to_host
 from yolosdk_mxnet.training_block import TrainingBlock, batch_norms, layers_run
 
@@ -27,7 +27,7 @@ class MxnetStep(TrainStep):
         self._shapes = lru_cache(256)(network.graph.shapes)
         self._blocks: dict[tuple[int, ...], TrainingBlock] = {}
         self._affine = [
-            nd.array(values).reshape((1, -1, 1, 1))
+            from_host(values).reshape((1, -1, 1, 1))
             for values in config.preprocessing.affine(network.graph.input_shape[0])
         ]
         for name, parameter in self._parameters.items():
@@ -68,7 +68,7 @@ class MxnetStep(TrainStep):
             self._blocks[measured] = TrainingBlock(self._native, measured, self._contexts)
         block, masks, losses = self._blocks[measured], self._dropout_masks(len(images), shapes, seen), []
         for context, share in shares.items():
-            inputs = [self._normalised(images[share], context), *[nd.array(mask[share], context) for mask in masks]]
+            inputs = [self._normalised(images[share], context), *[from_host(mask[share], context) for mask in masks]]
             own = Truths(*[field[share] for field in truths])
             with autograd.record():
                 heads = block(*inputs)
@@ -110,7 +110,7 @@ class MxnetStep(TrainStep):
     def restore(self, state: Weights) -> None:
         for name, copies in self._state.items():
             for tensor in copies:
-                nd.array(state[name]).copyto(tensor)
+                from_host(state[name]).copyto(tensor)
         self._clear_gradients()
 
     def _build_trainer(self) -> gluon.Trainer:
@@ -122,7 +122,7 @@ class MxnetStep(TrainStep):
 
     def _normalised(self, images: np.ndarray, context: mx.Context) -> NDArray:
         factor, offset = [tensor.as_in_context(context) for tensor in self._affine]
-        pixels = nd.transpose(nd.array(images, context, np.uint8).astype(np.float32), axes=(0, 3, 1, 2))
+        pixels = nd.transpose(from_host(images, context, np.uint8).astype(np.float32), axes=(0, 3, 1, 2))
         return pixels * factor + offset
 
     def _dropout_masks(self, batch: int, shapes: dict[int, Shape], seen: int) -> list[np.ndarray]:

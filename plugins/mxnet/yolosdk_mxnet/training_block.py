@@ -11,7 +11,7 @@ from yolosdk.ops import Tensor
 from yolosdk.spec import STATISTICS, BatchNorm, Connected, Convolution, Graph
 from yolosdk_mxnet.framework import NDArray, gluon, mx
 from yolosdk_mxnet.layers import MxnetLayers
-from yolosdk_mxnet.network import Darknet
+from yolosdk_mxnet.network import Darknet, GraphBlock
 
 
 def layers_run(graph: Graph) -> range:
@@ -27,7 +27,7 @@ def batch_norms(graph: Graph) -> dict[int, int]:
     }
 
 
-class TrainingBlock(gluon.HybridBlock):
+class TrainingBlock(GraphBlock):
     """Shares the parameters of `network`. The batch norms of the layers in `measured` use the batch."""
 
     def __init__(self, network: Darknet, measured: Sequence[int], contexts: Sequence[mx.Context]) -> None:
