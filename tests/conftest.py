@@ -46,5 +46,8 @@ def cli(capsys):
 
 
 @pytest.fixture(autouse=True)
-def _no_backend_from_the_environment(monkeypatch):
+def _apart_from_the_users_environment(monkeypatch, tmp_path_factory):
+    """No test reads the user's cache, or can reach the published weights."""
+    monkeypatch.setenv("YOLOSDK_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.setenv("YOLOSDK_MIRROR", "http://127.0.0.1:1")
     monkeypatch.delenv("YOLOSDK_BACKEND", raising=False)

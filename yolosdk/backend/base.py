@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from yolosdk.backend.checks import check_heads, check_padded, check_targets
+from yolosdk.backend.checks import check_heads, check_padded, check_targets, check_truths
 from yolosdk.backend.contract import BackendConfig, Contract
 from yolosdk.backend.numpy_ops import NumpyOps
 from yolosdk.backend.results import RegionLoss, Targets
@@ -96,7 +96,7 @@ class Backend(Contract):
         channels_last: bool = False,
     ) -> Targets:
         """Assign truths to slots. A spec that assigns by the predictions needs `heads`."""
-        size, like = checked_input_size(input_size, spec.stride), self._tensor(truths.boxes)
+        size, like = checked_input_size(input_size, spec.stride), self._tensor(check_truths(truths).boxes)
         if not any(head.assignment.needs_predictions for head in spec.heads):
             heads = None
         elif heads is None:
@@ -131,7 +131,8 @@ class Backend(Contract):
             input_size: (height, width). By default, the first head's grid times its stride.
             seen: The images trained on so far, with this batch. If None, the early prior is off.
         """
-        ops, batch_like = self.ops, truths.sparse.truths.fields if isinstance(truths, Targets) else truths.boxes
+        ops = self.ops
+        batch_like = truths.sparse.truths.fields if isinstance(truths, Targets) else check_truths(truths).boxes
         heads = self._heads(spec, heads, input_size, channels_last, batch_like)
         size = self._input_size(spec, heads, input_size, channels_last)
         given: PaddedTruths | SparseTargets
@@ -220,6 +221,8 @@ class Backend(Contract):
         truths: Tensor | None,
     ) -> list[Tensor]:
         tensors = [self._tensor(head) for head in (heads if isinstance(heads, list | tuple) else [heads])]
+        if len(tensors) != len(spec.heads):
+            raise SpecError(f"the spec has {len(spec.heads)} heads, but {len(tensors)} tensors were given")
         size = self._input_size(spec, tensors, input_size, channels_last)
         batch = None if truths is None else self.ops.shape(truths)[0]
         check_heads(spec, [self.ops.shape(head) for head in tensors], size, channels_last, batch)

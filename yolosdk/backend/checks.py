@@ -6,15 +6,13 @@ from yolosdk.backend.results import Targets
 from yolosdk.errors import SpecError, TruthError
 from yolosdk.ops import ArrayOps, Claims, Dim, Tensor
 from yolosdk.ops.targets import SparseTargets
-from yolosdk.ops.truths import CleanTruths
+from yolosdk.ops.truths import CleanTruths, PaddedTruths
 from yolosdk.spec import DetectionSpec, Size
 
 
 def check_heads(
     spec: DetectionSpec, shapes: Sequence[Sequence[Dim]], input_size: Size, channels_last: bool, batch: Dim | None
 ) -> None:
-    if len(shapes) != len(spec.heads):
-        raise SpecError(f"the spec has {len(spec.heads)} heads, but {len(shapes)} tensors were given")
     if batch is not None and not _fits(shapes[0][:1], (batch,)):
         raise TruthError(f"the truths are for {batch} images, but the heads are for {shapes[0][0]}")
     for index, (found, (channels, rows, columns)) in enumerate(zip(shapes, spec.head_shapes(input_size), strict=True)):
@@ -25,6 +23,12 @@ def check_heads(
                 f" {spec.num_classes} classes and an input of {input_size}, found {tuple(found)}: check the order of"
                 " the heads, input_size=(height, width) and channels_last"
             )
+
+
+def check_truths(truths: object) -> PaddedTruths:
+    if not isinstance(truths, PaddedTruths):
+        raise TruthError(f"expected the result of backend.truths(boxes, classes), but found a {type(truths).__name__}")
+    return truths
 
 
 def check_padded(

@@ -1,0 +1,77 @@
+"""Targets, loss and gradient, and reorg, on the CPU: beside pytorchyolo, Darknet's C and the cost of a copy."""
+
+import statistics
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+import yolosdk
+from benchmarks import darknet_library
+from benchmarks.harness import Row, Settings, measure, run
+from benchmarks.loss_work import Work, check, ours, pytorchyolo
+from yolosdk.spec.cfg import cfg_text
+
+WAYS = [("torch", True, 15), ("torch", False, 5), ("tf", True, 10), ("numpy", False, None)]
+"""Backend, whether compiled, and the target."""
+
+
+def rows(settings: Settings) -> Iterator[Row]:
+    base = Work(batch=2, size=(96, 128)) if settings.quick else Work()
+    for boxes in (8, 50):
+        work = replace(base, boxes=boxes)
+        expected, darknet_ms = darknet(work, settings)
+        peers = {"Darknet's C": darknet_ms}
+        if peer := pytorchyolo(work):
+            peers["pytorchyolo"] = measure(peer, settings).ms
+        fastest = min(peers, key=peers.get)
+        for name, compiled, target in WAYS:
+            if name != "tf" or find_spec("tensorflow"):
+                yield row(work, name, compiled, expected, settings, fastest, peers[fastest], target)
+        work = replace(work, dialect="alexeyab")
+        expected = ours(yolosdk.get_backend("numpy"), work)()
+        yield row(work, "torch", True, expected, settings, fastest, peers[fastest], 7)
+    for boxes in (8, 30):
+        work = replace(base, preset="yolov2", classes=20, boxes=boxes)
+        expected, darknet_ms = darknet(work, settings)
+        yield row(work, "torch", True, expected, settings, "Darknet's C", darknet_ms, 5)
+    yield from reorg_rows(settings)
+
+
+def row(work: Work, name: str, compiled: bool, expected, settings: Settings, *peer) -> Row:
+    backend = yolosdk.get_backend(name, device="cpu", compile=compiled and not settings.quick)
+    step = ours(backend, work)
+    first = measure(lambda: check(backend, step(), expected), replace(settings, quick=True))
+    timing = replace(measure(step, settings), first_ms=first.first_ms)
+    zeros = [np.zeros_like(head) for head in work.heads]
+    floor = measure(lambda: [array.fill(0) for array in zeros], settings, seconds=0.2)
+    return Row(f"Loss, {name} {'compiled' if compiled else 'eager'}: {work}", timing, *peer, floor_ms=floor.ms)
+
+
+def darknet(work: Work, settings: Settings) -> tuple[list[np.ndarray], float]:
+    """Give Darknet's gradients and its time."""
+    truths = darknet_library.darknet_truths(*work.truths, work.size)
+    with tempfile.TemporaryDirectory() as folder:
+        cfg = Path(folder, "model.cfg")
+        narrow = type(work.model).preset(work.preset, num_classes=work.classes, width=0.125).resized(work.size)
+        cfg.write_text(cfg_text(narrow).text)
+        times = darknet_library.time_heads(cfg, work.heads, truths, 1 if settings.quick else 7)
+        return darknet_library.head_gradients(cfg, work.heads, truths), statistics.median(times)
+
+
+def reorg_rows(settings: Settings) -> Iterator[Row]:
+    values = np.random.default_rng(0).standard_normal((16, 64, 26, 26), np.float32)
+    expected, floor = darknet_library.reorg(values, 2), measure(values.copy, settings, seconds=0.2)
+    for name in ("torch", "numpy", *(["tf"] if find_spec("tensorflow") else [])):
+        backend = yolosdk.get_backend(name, device="cpu")
+        x = backend.ops.asarray(values)
+        np.testing.assert_array_equal(backend.to_numpy(backend.reorg(x, 2)), expected)
+        timing = measure(lambda backend=backend, x=x: backend.reorg(x, 2), settings, seconds=0.3)
+        yield Row(f"Reorg, {name}: 16x64x26x26", timing, "a copy", floor.ms, 0.5)
+
+
+if __name__ == "__main__":
+    run(rows)

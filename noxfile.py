@@ -1,0 +1,43 @@
+"""All checks, each in an environment that it makes itself."""
+
+import sys
+
+import nox
+
+nox.options.sessions = ["main", "mxnet"]
+nox.options.reuse_venv = "yes"
+nox.options.stop_on_first_error = False
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+
+
+def install(session: nox.Session, *requirements: str) -> None:
+    session.install("--quiet", "--no-compile", *requirements)
+
+
+@nox.session
+def main(session: nox.Session) -> None:
+    """Lint, types, docs, and the tests on NumPy, PyTorch, TensorFlow, JAX and ONNX Runtime."""
+    install(
+        session,
+        "-e",
+        ".[torch,onnx,tensorboard]",
+        "-e",
+        "examples/jax_backend",
+        *nox.project.dependency_groups(PROJECT, "main"),
+    )
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports")
+    session.run("mkdocs", "build", "--strict", "--quiet")
+    session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs, env={"OMP_NUM_THREADS": "1"})
+
+
+@nox.session(python="3.12" if sys.version_info >= (3, 13) else None)
+def mxnet(session: nox.Session) -> None:
+    """The tests on MXNet and against GluonCV, which need NumPy 1 and Python 3.12 or older."""
+    install(session, "-e", ".[mxnet]", *nox.project.dependency_groups(PROJECT, "mxnet"))
+    # GluonCV asks for a second OpenCV, which would overwrite the first.
+    install(session, "--no-deps", "gluoncv==0.10.5.post0")
+    session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs, env={"OMP_NUM_THREADS": "1"})
