@@ -22,8 +22,8 @@ OVERLAP_FORMS = ("iou", "giou", "diou", "ciou")
 PRIOR: Rules = {"loss.early_prior": {"until_seen": 12800, "weight": 0.05}}
 
 
-def loss_scenes() -> dict[str, tuple[str, Callable[[], Scene]]]:
-    def scene(*rules: Rules, seen: int | None = None, mixup: bool = False) -> Callable[[], Scene]:
+def loss_scenes() -> dict[str, tuple[str, Callable[..., Scene]]]:
+    def scene(*rules: Rules, seen: int | None = None, mixup: bool = False) -> Callable[..., Scene]:
         return partial(random_scene, two_heads(*rules), seen=seen, mixup=mixup)
 
     balance = {"loss.balance": {"factors": (1, 2.5, 1.5), "first_claim_factor": 0.5}}
@@ -123,8 +123,10 @@ def check_random(seed: int, trial: Trial, any_shapes: bool = False) -> None:
     check_loss(trial, scene)
 
 
-def _check(scene: Callable[[], Scene], trial: Trial) -> None:
-    check_loss(trial, scene())
+def _check(scene: Callable[..., Scene], trial: Trial) -> None:
+    # Compiled code meets a second batch, in case it has kept values of the first.
+    for seed in (0, 1) if trial.backend.config.compile is True else (0,):
+        check_loss(trial, scene(seed))
 
 
 def _from_targets(trial: Trial) -> None:

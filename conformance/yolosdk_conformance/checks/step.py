@@ -163,7 +163,7 @@ def _accumulate(step: TrainStep, batch: Batch, last: bool) -> np.ndarray:
 
 def _take(network: Network, step: TrainStep, update: Update, number: int) -> None:
     for batch in update.batches:
-        rule = "accumulate normalises the pixels, runs in training mode, and gives the terms summed over the images"
+        rule = "accumulate normalises the pixels, uses batch statistics unless fixed or frozen, and sums over images"
         parts = _accumulate(step, batch, last=batch is update.batches[-1])
         compare(f"the terms of update {number}", parts, batch.parts, Tolerance(1e-5, 1e-4), PARTS, rule)
     step.update(RATE * number, number, AVERAGE_SHARE)

@@ -82,7 +82,7 @@ def worked_examples() -> dict[str, Worked]:
     }
 
 
-def assignment_scenes() -> dict[str, tuple[str, Callable[[], Scene]]]:
+def assignment_scenes() -> dict[str, tuple[str, Callable[..., Scene]]]:
     """The loss is checked on these too."""
     return {
         "best-anchor": (
@@ -160,5 +160,5 @@ def cases() -> Iterator[Case]:
         yield Case(f"targets/{name}", rule, partial(_check, scene), compilable=True)
 
 
-def _check(scene: Callable[[], Scene], trial: Trial) -> None:
+def _check(scene: Callable[..., Scene], trial: Trial) -> None:
     check_targets(trial, scene())
