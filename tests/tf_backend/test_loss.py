@@ -144,7 +144,7 @@ def test_auto_compiles_shapes_that_keep_coming(monkeypatch):
     truths = backend.truths(BOXES, CLASSES)
     for call in range(EAGER_CALLS + 2):
         assert_expected(loss_and_gradients(backend, tensors(), truths))
-        assert [each["jit_compile"] for each in traced] == ([] if call < EAGER_CALLS else [True, True])
+        assert [each["jit_compile"] for each in traced] == [True] * (1 if call < EAGER_CALLS else 2)
 
 
 def test_targets_can_be_pickled(eager):

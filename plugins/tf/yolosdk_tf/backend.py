@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -35,6 +37,8 @@ Result = TypeVar("Result")
 
 EAGER_CALLS = 4
 """Under `auto`, shapes that come more often than this are compiled. Eager TensorFlow is slow even on small tensors."""
+UNCOMPILED_STEPS = 100
+"""A train step is a graph in any case, so XLA repays its few seconds only in a longer run."""
 
 
 class TensorFlowBackend(Backend):
@@ -72,6 +76,16 @@ class TensorFlowBackend(Backend):
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return Traced(function, jit=True, eager_calls=EAGER_CALLS if self.config.compile == "auto" else 0)
 
+    def bucket(self, count: int) -> int:
+        """Crowds take quarter steps, since their padding costs memory."""
+        power = super().bucket(count)
+        return power if power <= 128 else count + -count % (power // 8)
+
+    def for_calls(self, calls: int, pairs: int) -> Self:
+        if self.config.compile != "auto":
+            return self
+        return type(self)(replace(self.config, compile=calls > UNCOMPILED_STEPS))
+
     @plain_python
     def reorg(self, x: Tensor, *args: Any, **options: Any) -> Tensor:
         return super().reorg(x, *args, **options)
@@ -95,7 +109,8 @@ class TensorFlowBackend(Backend):
         if truths.boxes.shape[1] is not None:
             return truths
         # XLA compiles for each length that it meets at run time, so the graph itself rounds up to a bucket.
-        count, lengths = self.ops.shape(boxes)[1], tf.constant([self.bucket(1 << n) for n in range(31)], tf.int64)
+        buckets = sorted({self.bucket(quarters << octave) for quarters in range(4, 8) for octave in range(24)})
+        count, lengths = self.ops.shape(boxes)[1], tf.constant(buckets, self.ops.index)
         length = tf.reduce_min(tf.where(lengths >= count, lengths, lengths[-1]))
         return Truths(*[self.ops.pad(field[:, :count], 1, 0, length - count) for field in truths])
 
@@ -141,8 +156,12 @@ class TensorFlowBackend(Backend):
         return job(self, join_cluster())
 
     def _stage(self, function: Callable[..., Any], static: tuple[Any, ...], compiled: bool) -> Callable[..., Any]:
-        """Every stage gains from XLA, since an eager scatter copies its target. `compile` chooses the moment."""
-        stage = super()._stage(function, static, self.config.compile is not False)
+        """Every stage gains from XLA, so `compile` alone chooses the moment."""
+        jit, key = self.config.compile is not False, (function, static)
+        if function.__name__ == "loss_backward" and key not in self._compiled:
+            # Only in a graph does a scatter work in place, so the gradient is never written eagerly.
+            self._compiled[key] = Traced(partial(function, self.ops, *static), jit=jit)
+        stage = super()._stage(function, static, jit or key in self._compiled)
 
         def run(*tensors: Any) -> Any:
             with devices.beside(tf.nest.flatten(tensors[0])[0]):

@@ -38,8 +38,7 @@ class Workers(Cluster):
         parts = self._strategy.experimental_distribute_values_from_function(
             lambda replica: tf.zeros_like(flat) if replica.replica_id_in_sync_group % local else flat
         )
-        totals = self._strategy.run(lambda part: tf.distribute.get_replica_context().all_reduce("SUM", part), (parts,))
-        total = self._strategy.experimental_local_results(totals)[0]
+        total = self._strategy.reduce("SUM", parts, None)
         pieces = tf.split(total, [tensor.shape.num_elements() for tensor in tensors])
         return [tf.reshape(piece, tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
 

@@ -48,7 +48,9 @@ class TensorFlowOps:
         self._device = device
 
     def shape(self, x: Tensor) -> tuple[Dim, ...]:
-        return tuple([tf.shape(x, tf.int64)[axis] if length is None else length for axis, length in enumerate(x.shape)])
+        return tuple(
+            [tf.shape(x, self.index)[axis] if length is None else length for axis, length in enumerate(x.shape)]
+        )
 
     def asarray(self, x: Any, like: Tensor | None = None) -> Tensor:
         if not tf.is_tensor(x):
@@ -116,11 +118,13 @@ class TensorFlowOps:
 
     def _scatter(self, combine: Callable[..., Tensor], x: Tensor, indices: Tensor, values: Tensor) -> Tensor:
         batch, length = self.shape(x)
+        # A whole batch may outgrow the dtype that serves for one image.
+        dtype = indices.dtype if (x.shape.num_elements() or 1 << 31) < 1 << 31 else tf.int64
         with beside(x):
-            places = indices + tf.range(batch, dtype=tf.int64)[:, None] * length
-            flat = combine(tf.reshape(x, [-1]), tf.reshape(places, [-1, 1]), tf.reshape(values, [-1]))
+            places = tf.cast(indices, dtype) + tf.range(batch, dtype=dtype)[:, None] * tf.cast(length, dtype)
+            flat = combine(self.reshape(x, [-1]), self.reshape(places, [-1, 1]), self.reshape(values, [-1]))
         return self.reshape(flat, (batch, length))
 
 
 def _lengths(shape: Sequence[Dim]) -> Tensor:
-    return tf.convert_to_tensor(list(shape), tf.int64)
+    return tf.convert_to_tensor([tf.cast(n, tf.int64) if tf.is_tensor(n) else n for n in shape], tf.int64)

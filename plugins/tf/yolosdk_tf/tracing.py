@@ -19,6 +19,8 @@ def tracing_for_xla() -> bool:
 class Traced:
     """A `tf.function` over nests of tensors and None, without AutoGraph and without warnings about retracing.
 
+    It is not for functions that autodiff must see through.
+
     Args:
         jit: Compile with XLA.
         eager_calls: How often to run eagerly on each set of shapes, before tracing it. In a graph it is traced at once.
@@ -32,7 +34,7 @@ class Traced:
 
     def __call__(self, *arguments: Any) -> Any:
         leaves = tf.nest.flatten(arguments)
-        key = tuple([None if leaf is None else (leaf.dtype, *leaf.shape) for leaf in leaves])
+        key = tuple([None if leaf is None else (leaf.dtype, *leaf.shape.as_list()) for leaf in leaves])
         trace = self._traces.get(key)
         if trace is None:
             self._calls[key] += 1
@@ -40,7 +42,11 @@ class Traced:
                 return self._function(*arguments)
             with self._lock:
                 trace = self._traces[key] = self._traces.get(key) or self._trace(arguments)
-        return trace(*[leaf for leaf in leaves if leaf is not None])
+        tensors = [leaf for leaf in leaves if leaf is not None]
+        if not tf.executing_eagerly():
+            return trace(*tensors)
+        # The key has checked the arguments, and TensorFlow's own check takes longer than a small loss.
+        return trace.inference_fn.call_preflattened([*map(tf.convert_to_tensor, tensors), *trace.captured_inputs])
 
     def _trace(self, arguments: Any) -> Any:
         specs = tf.nest.map_structure(lambda x: None if x is None else tf.TensorSpec(x.shape, x.dtype), arguments)
