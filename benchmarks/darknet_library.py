@@ -84,7 +84,8 @@ def reorg(x: np.ndarray, stride: int) -> np.ndarray:
 def forward(cfg: Path, weights: Path, images: np.ndarray, layers: Sequence[int]) -> list[np.ndarray]:
     """Give the outputs of `layers`, at the size of `images`. The raw head is the output of the layer before a head."""
     net = _open(cfg, weights, batch=len(images), height=images.shape[2], width=images.shape[3])
-    net.input, net.train = _pointer(images), 0
+    pointer = _pointer(images)
+    net.input, net.train = pointer, 0
     _library().forward_network(ctypes.byref(net))
     return [_read(net, net.layers[index], "output") for index in layers]
 
@@ -138,8 +139,9 @@ def train(cfg: Path, weights: Path, images: list[np.ndarray], truths: list[np.nd
     for batch, rows in zip(images, truths, strict=True):
         if len(batch) != net.batch:
             raise ValueError(f"the cfg's mini-batch has {net.batch} images, not {len(batch)}")
-        net.input, net.truth = _pointer(batch), _pointer(_padded(rows, net.layers[net.n - 1]))
-        net.delta = _pointer(np.zeros_like(batch))  # A first layer that pools writes here without asking.
+        # A first layer that pools writes to the network's delta without asking whether there is one.
+        pointers = [_pointer(x) for x in (batch, _padded(rows, net.layers[net.n - 1]), np.zeros_like(batch))]
+        net.input, net.truth, net.delta = pointers
         costs.append(_library().train_network_datum(ctypes.byref(net)))
     _library().save_weights(ctypes.byref(net), str(out).encode())
     return np.array(costs)
@@ -197,7 +199,7 @@ def _padded(truths: np.ndarray, layer: Any) -> np.ndarray:
 
 
 def _pointer(array: np.ndarray) -> Any:
-    """The pointer keeps its array alive."""
+    """The pointer keeps its array alive, but a copy of it in a struct does not."""
     return np.ascontiguousarray(array, np.float32).ctypes.data_as(_Floats)
 
 

@@ -142,6 +142,17 @@ def test_the_export_command(small, tmp_path, cli):
     assert cli("export", tmp_path / "small.cfg", tmp_path / "out.npz", "--half").code == 2
 
 
+def test_the_export_command_passes_on_the_onnx_options(small, tmp_path, cli):
+    import onnx
+
+    options = "--outputs", "raw", "--fixed", "--batch", 3, "--opset", 18
+    assert cli("export", tmp_path / "small.cfg", tmp_path / "out.onnx", *options).code == 0
+    model = onnx.load(tmp_path / "out.onnx")
+    assert [side.dim_value for side in model.graph.output[0].type.tensor_type.shape.dim] == [3, 21, 1, 2]
+    assert model.opset_import[0].version == 18
+    assert read_model(tmp_path / "out.onnx").spec.names == small.spec.names
+
+
 def test_the_info_command(small, tmp_path, cli):
     cfg = tmp_path / "small.cfg"
     report = cli("info", cfg, "--json").json

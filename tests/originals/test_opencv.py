@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 
-from tests.formats.models import images, random_weights, run, save_weights
+from benchmarks import darknet_library as darknet
+from tests.formats.models import error_of_scale, images, random_weights, run, save_weights
+from tests.originals.test_darknet import for_darknets_cpu
 from tests.support import debian_darknet, need, shared
-from yolosdk import get_backend
+from yolosdk import get_backend, load
+from yolosdk.data import Dataset, Sample
 from yolosdk.formats import StoredModel, read_model, write_model
 from yolosdk.spec import BoxCoding, ModelSpec
 
@@ -94,3 +97,28 @@ def test_the_one_cfg_left_out_is_one_that_opencv_cannot_read():
 
     with pytest.raises(cv2.error, match="reorg3d"):
         cv2.dnn.readNetFromDarknet(str(shared("data/cfg/yolov4-sam-mish-csp-reorg-bfm.cfg")))
+
+
+@pytest.mark.filterwarnings("ignore::yolosdk.errors.YoloSdkWarning")
+def test_a_model_fine_tuned_here_runs_in_opencv_and_in_darknet(tmp_path, record_property):
+    need(darknet.LIBRARY.exists(), "needs Debian's darknet package")
+    pixels, x = (255 * images(*SIZE, 8)).astype(np.uint8).transpose(0, 2, 3, 1).copy(), images(*SIZE)
+    pixels[:, 10:50, 20:70] = (255, 0, 0)
+    box = np.array([[20.0, 10, 70, 50]])
+    samples = [Sample(str(n), image, SIZE, box, np.array([n % 2])) for n, image in enumerate(pixels)]
+    model = load(shared("data/models/yolov3-tiny/yolov3-tiny.cfg"), imgsz=SIZE, backend="torch", compile=False)
+    before = model.weights["21.weight"].copy()
+    dataset = Dataset(("red", "other"), {"train": samples[:6], "val": samples[6:]})
+    model.train(dataset, epochs=2, batch=3, out=tmp_path / "run", quiet=True)
+    assert model.names == dataset.names
+    assert not np.array_equal(model.weights["21.weight"], before)
+
+    file, cfg, _ = model.export(tmp_path / "tuned.weights")
+    ours, theirs = our_rows(read_model(model.spec, dialect="opencv").spec, model.weights, x), opencv_rows(cfg, file, x)
+    record_property("error", float(np.abs(ours - theirs)[:, :5].max()))
+    np.testing.assert_allclose(ours[:, :5], theirs[:, :5], rtol=1e-3, atol=1e-5)
+
+    graph, back = model.spec.graph, read_model(cfg)
+    compensated = save_weights(tmp_path / "cpu.weights", graph, for_darknets_cpu(back.weights))
+    expected = darknet.forward(cfg, compensated, x, [index - 1 for index in graph.outputs])
+    assert max(map(error_of_scale, run(graph, model.weights, x), expected)) < 1e-3

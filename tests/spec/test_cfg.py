@@ -204,11 +204,12 @@ def test_classifiers_are_graphs_but_no_detectors():
         ModelSpec.from_cfg(debian_darknet("cfg/darknet19.cfg"))
 
 
-@pytest.mark.filterwarnings("ignore:.*beta1")
 def test_every_shared_cfg_builds_and_survives_json():
     paths = [*shared("data").rglob("*.cfg"), *shared("golden").glob("*.cfg")]
     assert len(paths) >= 26
-    for spec in map(ModelSpec.from_cfg, paths):
+    with pytest.warns(YoloSdkWarning, match="beta1"):
+        specs = list(map(ModelSpec.from_cfg, paths))
+    for spec in specs:
         assert ModelSpec.model_validate_json(spec.model_dump_json()) == spec
 
 
@@ -216,9 +217,10 @@ def test_fuzzed_cfgs_give_a_spec_or_a_named_error():
     values = ["0", "-1", "1", "2", "-2", "3,4", "0.5", "1e400", "1e308", "1e-320", "9" * 14, "9" * 5000, "", "x", "nan",
               ",", "-1,-1", "softmax", "per_channel", "steps", "ciou", "diounms", "\0", "\u0663"]  # fmt: skip
     keys = """layers from stride stride_x size pad padding groups group_id dilation share_index reverse probability mask
-        num anchors classes scale_x_y new_coords max_delta iou_loss counters_per_class label_smooth_eps beta_nms nms_kind
-        weights_type policy steps scales batch hue saturation mixup jitter resize random stopbackward learning_rate
-        thresh softmax width output scale #yolosdk:iou #yolosdk:epsilon #yolosdk:max_candidates""".split()  # noqa: SIM905
+        num anchors classes scale_x_y new_coords max_delta iou_loss counters_per_class label_smooth_eps beta_nms
+        nms_kind weights_type policy steps scales batch hue saturation mixup jitter resize random stopbackward
+        learning_rate thresh softmax width output scale
+        #yolosdk:iou #yolosdk:epsilon #yolosdk:max_candidates""".split()  # noqa: SIM905
     sections = "net route shortcut upsample reorg reorg3d sam avgpool softmax connected dropout yolo region cost"
     chance, accepted = random.Random(0), 0
     for _ in range(2500):

@@ -1,7 +1,7 @@
 """The built-in architectures. Each is generated as a cfg, so it means what the same keys mean in a user's file."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from yolosdk.errors import SpecError, suggest
@@ -31,7 +31,7 @@ class Architecture:
     anchors: Anchors
     masks: tuple[tuple[int, ...], ...]
     """Of the published anchors, from the finest head to the coarsest."""
-    net: dict[str, object] = field(default_factory=dict)
+    net: Mapping[str, object] = field(default_factory=dict)
 
 
 ARCHITECTURES = {
@@ -67,7 +67,8 @@ def build_architecture(
     chosen = ARCHITECTURES[name]
     sizes, masks = (chosen.anchors, chosen.masks) if anchors is None else _dealt(name, anchors, len(chosen.masks))
     builder = Builder(int(num_classes), sizes, masks, width)
-    builder.add("net", **_NET | chosen.net, width=chosen.side, height=chosen.side, subdivisions=chosen.subdivisions)
+    keys = {**_NET, **chosen.net}
+    builder.add("net", **keys, width=chosen.side, height=chosen.side, subdivisions=chosen.subdivisions)
     chosen.build(builder)
     return parse_cfg(builder.text(), name, dialect=dialect or chosen.dialect, quiet=True)
 
