@@ -170,9 +170,11 @@ def test_the_overlap_kernel_agrees_with_the_primitives(monkeypatch):
     assert_close([found], [best_overlap(NUMPY.ops, *sized, np.ones((2, 7), bool)).iou])
 
 
-def test_symbols_and_unknown_devices_are_refused_by_name():
+def test_symbols_mx_np_and_unknown_devices_are_refused_by_name():
     with pytest.raises(BackendError, match="outside a hybridized block"):
         MXNET.reorg(mx.sym.var("x"))
+    with pytest.raises(BackendError, match="as_nd_ndarray"):
+        MXNET.reorg(nd.ones((1, 4, 2, 2)).as_np_ndarray())
     with pytest.raises(BackendError, match="no device 'cuda:9'"):
         yolosdk.get_backend("mxnet", device="cuda:9")
     with pytest.raises(BackendError, match="twice"):

@@ -9,7 +9,7 @@ import pytest
 
 import yolosdk
 from tests.mxnet_backend.worker import OPTIONS, one_update
-from tests.parity.five_steps import ADAMW, GRAPH, batch, convolution, start, train, weights_of
+from tests.parity.five_steps import ADAMW, GRAPH, SPEC, batch, convolution, start, train, weights_of
 from tests.support import ROOT
 from yolosdk.backend import Cluster
 from yolosdk.errors import BackendError
@@ -93,6 +93,14 @@ def test_t6_memory_levels_off_under_multi_scale_input():
         readings.append(resident_mib())
     # Sixteen steps at least lie between the two, and each computes over 10 MiB of feature maps and gradients.
     assert min(readings[-3:]) - max(readings[2:6]) < 8
+
+
+def test_c9_a_grey_network_trains_on_the_input_that_it_predicts_from():
+    network, step = start(ONE, GRAPH.replace(input_shape=(1, 32, 48)), **OPTIONS)
+    images, truths = batch(0)
+    heads = network.run(np.float32((images[..., :1] / 255 - 0.4) / 0.2))
+    losses = step.accumulate(images[..., :1], truths, seen=0, weight=1, last=True)
+    np.testing.assert_allclose(losses.sum(), ONE.region_loss(SPEC, heads, truths).per_image.asnumpy().sum(), rtol=1e-5)
 
 
 def test_bfloat16_is_refused_by_name():

@@ -24,7 +24,7 @@ class MxnetBackend(Backend):
 
     def __init__(self, config: BackendConfig) -> None:
         super().__init__(config)
-        self.contexts = [self._checked(name) for name in config.devices or [self.available_devices()[:2][-1]]]
+        self.contexts = [self._checked(name) for name in config.devices or ["cuda" if _gpu_count() else "cpu"]]
         if len(set(self.contexts)) < len(self.contexts):
             raise BackendError(f"device={config.device!r} names a device twice: number them, as in cuda:0,cuda:1")
         self.device, self.ops = _name(self.contexts[0]), MxnetOps(self.contexts[0])
@@ -35,10 +35,13 @@ class MxnetBackend(Backend):
     def device_of(self, x: Any) -> str | None:
         if isinstance(x, mx.sym.Symbol):
             raise BackendError("reorg, targets and loss need shapes: call them on NDArrays, outside a hybridized block")
+        if isinstance(x, mx.np.ndarray):
+            raise BackendError("the backend 'mxnet' works on mx.nd, but found an mx.np array: pass x.as_nd_ndarray()")
         return _name(x.context) if isinstance(x, NDArray) else None
 
     def available_devices(self) -> list[str]:
-        return ["cpu", *[f"cuda:{index}" for index in range(_gpu_count())]]
+        """MXNet tells apart any number of CPU contexts. Two are listed."""
+        return ["cpu", "cpu:1", *[f"cuda:{index}" for index in range(_gpu_count())]]
 
     def vjp(
         self, function: Callable[[list[NDArray]], NDArray], inputs: Sequence[NDArray], upstream: NDArray

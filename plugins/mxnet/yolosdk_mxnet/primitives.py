@@ -146,11 +146,14 @@ class MxnetOps:
         """Serve `best_overlap` with MXNet's own kernel, which makes one pass where the primitives make thirteen."""
         (batch, _, slots), count = boxes.shape, truths.shape[2]
         boxes, truths = [self.permute_dims(corners, (0, 2, 1)) for corners in (boxes, truths)]
-        step, rows = max(1, self.chunk_size(boxes) // slots), []
+        step, rows = min(count, max(1, self.chunk_size(boxes) // slots)), []
+        # All chunks share one table. The engine would make every fresh one before it freed the first.
+        table = nd.empty((step, slots), boxes.context)
         for image in range(batch):
             own, others = boxes[image], truths[image]
-            tables = (nd.contrib.box_iou(others[start : start + step], own) for start in range(0, count, step))
-            rows.append(reduce(nd.maximum, (self.max(table, 0) for table in tables)))
+            chunks = (others[start : start + step] for start in range(0, count, step))
+            highest = (self.max(nd.contrib.box_iou(some, own, out=table[: len(some)]), 0) for some in chunks)
+            rows.append(reduce(nd.maximum, highest))
         return nd.stack(*rows)
 
     def stop_gradient(self, x: NDArray) -> NDArray:

@@ -26,10 +26,6 @@ class MxnetStep(TrainStep):
         self._trained, self._norms = config.trained(network.graph), batch_norms(network.graph)
         self._shapes = lru_cache(256)(network.graph.shapes)
         self._blocks: dict[tuple[int, ...], TrainingBlock] = {}
-        self._affine = [
-            from_host(values).reshape((1, -1, 1, 1))
-            for values in config.preprocessing.affine(network.graph.input_shape[0])
-        ]
         for name, parameter in self._parameters.items():
             if parameter.list_ctx() != contexts:
                 parameter.reset_ctx(contexts)
@@ -121,9 +117,9 @@ class MxnetStep(TrainStep):
         return gluon.Trainer(trained, "sgd", kvstore=store, update_on_kvstore=False)
 
     def _normalised(self, images: np.ndarray, context: mx.Context) -> NDArray:
-        factor, offset = [tensor.as_in_context(context) for tensor in self._affine]
-        pixels = nd.transpose(from_host(images, context, np.uint8).astype(np.float32), axes=(0, 3, 1, 2))
-        return pixels * factor + offset
+        rules, channels = self._config.preprocessing, images.shape[3]
+        shares = nd.image.to_tensor(from_host(images, context, np.uint8))
+        return nd.image.normalize(shares, rules.mean[:channels], rules.std[:channels])
 
     def _dropout_masks(self, batch: int, shapes: dict[int, Shape], seen: int) -> list[np.ndarray]:
         random = np.random.default_rng([self._config.seed, self._config.cluster.rank, seen])
