@@ -187,9 +187,9 @@ class Model:
         Args:
             int8: For `.onnx`: a dataset or images on which to calibrate 8-bit convolutions.
         """
-        stored = self.stored.complete()
+        stored = self.stored
         if int8 is not None:
             from yolosdk.evaluation.int8 import quantize_and_score
 
-            stored, _ = quantize_and_score(stored, int8, path)
+            stored, _ = quantize_and_score(stored.complete(), int8, path)
         return write_model(stored, path, **options)

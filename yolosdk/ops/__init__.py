@@ -6,7 +6,7 @@ from yolosdk.ops.decode import Decoded
 from yolosdk.ops.iou import best_overlap, paired_iou
 from yolosdk.ops.plan import Group, Tables, group_heads, host_tables
 from yolosdk.ops.protocol import ArrayOps, Dim, Tensor
-from yolosdk.ops.reorg import REORG_AXES, reorg
+from yolosdk.ops.reordering import REORG_AXES, reorg
 from yolosdk.ops.targets import DenseTargets
 
 __all__ = [
