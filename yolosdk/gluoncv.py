@@ -195,11 +195,11 @@ def _sides(x: Tensor, what: str) -> Size:
 
 
 def _on_host(x: Any) -> np.ndarray:
-    return np.asarray(_backend(_framework(type(x)), "cpu").to_numpy(x), np.float32)
+    return np.asarray(_backend(_framework(x.__class__), "cpu").to_numpy(x), np.float32)
 
 
 def _backend_of(x: Any) -> Backend:
-    name = _framework(type(x))
+    name = _framework(x.__class__)
     device = _backend(name, "cpu").device_of(x)
     return _backend(name, "cpu" if device in (None, "traced") else device)
 
