@@ -17,6 +17,7 @@ from yolosdk.spec import Size
 ANY_CLASS = -1
 ALL = "all"
 VAL_SHARE = 0.2
+ABSENT_SPLITS = "paths of splits that do not exist"
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +115,10 @@ class Dataset:
         splits = {name: samples for name, samples in self.splits.items() if samples}
         if "train" in splits and "val" in splits:
             return self
+        if "train" not in splits and ABSENT_SPLITS in self.examples:
+            raise DataError(
+                f"{self.examples[ABSENT_SPLITS]}: it does not exist, so nothing can train: correct the path"
+            )
         held = {sample.image_key for name in ("val", "test") for sample in splits.get(name, ())}
         rest = [sample for sample in splits.get("trainval") or self.split(ALL) if sample.image_key not in held]
         if rest and "val" in splits:

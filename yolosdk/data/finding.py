@@ -4,9 +4,8 @@ import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Self
 
 from yolosdk.data.options import ReadOptions
 from yolosdk.data.source import Folder, Source, absolute, list_folder, split_in, split_suffix, walk
@@ -14,28 +13,26 @@ from yolosdk.errors import DataError, YoloSdkWarning
 
 IMAGE_FOLDERS = frozenset({"jpegimages", "images", "image_2"})
 _LEVELS_ABOVE = 3
-
-Index = dict[str, list[tuple[Folder, str]]]
-"""Images by their stems in lower case."""
+_MANY_FOLDERS = 32
 
 
 class Shelf:
-    """The folders that hold the images of one group of labels."""
+    """Folders of images, by the images' stems."""
 
-    def __init__(self, folders: Sequence[Folder], index: Index) -> None:
-        self.folders, self._index = folders, index
-        self._own = {id(folder) for folder in folders}
+    def __init__(self, folders: Sequence[Folder]) -> None:
+        self.folders = folders
+        self._images: dict[str, list[tuple[Folder, str]]] = {}
+        for folder in folders:
+            for name in folder.images:
+                self._images.setdefault(stem_key(split_suffix(name)[0]), []).append((folder, name))
 
-    @classmethod
-    def of(cls, folder: Folder) -> Self:
-        return cls([folder], _index([folder]))
-
-    def holds(self, stem: str) -> bool:
-        return stem_key(stem) in self._index
+    def holders(self, stems: Iterable[str]) -> list[Folder]:
+        found = (folder for stem in stems for folder, _ in self._images.get(stem_key(stem), ()))
+        return list({id(folder): folder for folder in found}.values())
 
     def find(self, stem: str, name: str = "") -> tuple[Folder, str] | None:
         """Find an image by its stem. `name`, with the suffix, settles which if there are several."""
-        found = [entry for entry in self._index.get(stem_key(stem), ()) if id(entry[0]) in self._own]
+        found = self._images.get(stem_key(stem), [])
         if len(found) > 1:
             named = [entry for entry in found if entry[1] == name]
             found = named or [entry for entry in found if split_suffix(entry[1])[0] == stem] or found
@@ -45,13 +42,42 @@ class Shelf:
         return found[0] if found else None
 
 
+class _Tree:
+    """All the folders of images under one root."""
+
+    def __init__(self, folders: Iterable[Folder]) -> None:
+        self.folders = [folder for folder in folders if folder.images]
+        self._shelves: dict[tuple[int, ...], Shelf] = {}
+        self._by_word: dict[str, list[Folder]] = {}
+        for folder in self.folders:
+            for word in {part.lower() for part in folder.parts}:
+                self._by_word.setdefault(word, []).append(folder)
+
+    def shelf(self, folders: Sequence[Folder]) -> Shelf:
+        if (key := tuple(map(id, folders))) not in self._shelves:
+            self._shelves[key] = Shelf(folders)
+        return self._shelves[key]
+
+    def holders(self, stems: Sequence[str], words: Sequence[str]) -> list[Folder]:
+        # A folder for each video repeats its stems in all, so weighing every one for every video would be quadratic.
+        sharing = [self._by_word[word] for word in map(str.lower, words) if word in self._by_word]
+        if len(self.folders) > _MANY_FOLDERS and sharing and (few := self.shelf(min(sharing, key=len)).holders(stems)):
+            return few
+        return self._whole.holders(stems)
+
+    @cached_property
+    def _whole(self) -> Shelf:
+        return self.shelf(self.folders)
+
+
 class ImageFinder:
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self._source, self._options = source, options
-        self._above: dict[Path, Index] = {}
+        self._above: dict[Path, _Tree] = {}
+        self._subfolders = cache(_subfolders)
         self._reported = False
 
-    def shelf(self, labels: Path, stems: Iterable[str], hints: Sequence[str] = ()) -> Shelf:
+    def shelf(self, labels: Path, stems: Sequence[str], hints: Sequence[str] = ()) -> Shelf:
         """Choose, of the folders that hold any of these stems, those nearest to the labels.
 
         The choice is made for the whole group. Made for each image, it would replace a missing one with another
@@ -61,41 +87,38 @@ class ImageFinder:
             labels: The folder of the labels.
             hints: Names that the images' path may share.
         """
-        root, keys = self._source.root, [stem_key(stem) for stem in stems]
+        root = self._source.root
         words = [*(labels.relative_to(root).parts if labels.is_relative_to(root) else ()), *hints]
-        for level, index in self._indexes(hints):
-            holders = {id(folder): folder for key in keys for folder, _ in index.get(key, ())}
-            if chosen := _nearest(list(holders.values()), labels, words):
+        for level, tree in self._trees(hints):
+            if chosen := _nearest(tree.holders(stems, words), labels, words):
                 if level > 1 and not self._reported:
                     self._reported = True
                     message = f"{self._source.location} holds no images: those in {chosen[0].path} are used"
                     warnings.warn(message, YoloSdkWarning, stacklevel=2)
-                return Shelf(chosen, index)
-        return Shelf([], {})
+                return tree.shelf(chosen)
+        return Shelf([])
 
-    def _indexes(self, hints: Sequence[str]) -> Iterator[tuple[int, Index]]:
+    def _trees(self, hints: Sequence[str]) -> Iterator[tuple[int, _Tree]]:
         """Look inside the dataset. If it holds labels alone, look in the usual places in the folders above it."""
         yield 0, self._inside
-        if self._options.images or (self._inside and self._source.path.is_dir()):
+        if self._options.images or (self._inside.folders and self._source.path.is_dir()):
             return
         for level, parent in enumerate(self._source.root.parents[:_LEVELS_ABOVE], 1):
-            for name in _subfolders(parent):
+            for name in self._subfolders(parent):
                 if name.lower() in IMAGE_FOLDERS or (level == 1 and name in hints):
                     if (path := parent / name) not in self._above:
-                        self._above[path] = _index(
-                            replace(folder, parts=(name, *folder.parts)) for folder in walk(path)
-                        )
+                        self._above[path] = _Tree(replace(one, parts=(name, *one.parts)) for one in walk(path))
                     yield level, self._above[path]
 
     @cached_property
-    def _inside(self) -> Index:
+    def _inside(self) -> _Tree:
         if self._options.images:
             if not (folder := absolute(self._options.images)).is_dir():
                 raise DataError(f"images={self._options.images}: there is no such folder: check the path")
-            return _index(walk(folder))
+            return _Tree(walk(folder))
         # A lone file that is only scored may lie in a folder of any size.
         lone = self._source.path.suffix.lower() == ".json" and not self._options.need_images
-        return _index([list_folder(self._source.root)] if lone else self._source.folders)
+        return _Tree([list_folder(self._source.root)] if lone else self._source.folders)
 
 
 def _subfolders(path: Path) -> list[str]:
@@ -121,14 +144,6 @@ def _nearest(folders: Sequence[Folder], labels: Path, words: Sequence[str]) -> l
     ]
     best = max(map(closeness, fitting), default=None)
     return [folder for folder in fitting if closeness(folder) == best]
-
-
-def _index(folders: Iterable[Folder]) -> Index:
-    index: Index = {}
-    for folder in folders:
-        for name in folder.images:
-            index.setdefault(stem_key(split_suffix(name)[0]), []).append((folder, name))
-    return index
 
 
 def stem_key(stem: str) -> str:

@@ -17,9 +17,11 @@ from yolosdk.errors import ImageError
 from yolosdk.progress import track
 
 _SIDE = 16
-_LIKENESS = 0.99
+_LIKENESS = 0.97
 """The least correlation of two thumbnails that look the same."""
-_BANDS, _BAND_BITS = 12, 16
+_MOST_GREY_LEVELS = 32
+"""And the most that they differ by, on average."""
+_BANDS, _BAND_BITS = 16, 16
 _MOST_COMPARED = 64
 
 
@@ -102,7 +104,8 @@ def _twins(
     if decoded and rest:
         known, asked = (np.stack([prints[one.image_key].thumbnail for one in part]) for part in (decoded, rest))
         for twin, place in _look_alikes(known, asked):
-            yield "looking the same", decoded[twin], rest[place]
+            if np.abs(known[twin].astype(int) - asked[place]).mean() <= _MOST_GREY_LEVELS:
+                yield "looking the same", decoded[twin], rest[place]
 
 
 def _look_alikes(known: np.ndarray, asked: np.ndarray) -> Iterator[tuple[int, int]]:

@@ -33,7 +33,9 @@ def save_previews(report: Report, folder: Path) -> list[Path]:
     twins = [sample for overlap in report.overlaps for pair in overlap.pairs[:4] for sample in pair]
     for name, shown in (("labels.jpg", _varied(_present(samples))), ("overlaps.jpg", _present(twins)[:_SHEET_IMAGES])):
         if shown:
-            sheet = contact_sheet([_labelled(sample, names) for sample in shown], columns=4, side=_TILE_PX)
+            sheet = contact_sheet(
+                [_labelled(sample, names) for sample in shown], columns=min(4, len(shown)), side=_TILE_PX
+            )
             with replacing(folder / name) as path:
                 sheet.save(path, quality=90)
             written.append(folder / name)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from yolosdk.data.dataset import standard_split
@@ -143,4 +144,16 @@ def rebased(written: str, homes: Sequence[Path], others: Sequence[Path] = ()) ->
     candidates = [stated] if stated.is_absolute() else []
     candidates += [home.joinpath(*end) for home in homes for end in whole] + [home / stated for home in homes]
     candidates += [home.joinpath(*end) for end in inside for home in homes] + [other / stated for other in others]
-    return next((absolute(path) for path in candidates if os.path.exists(path)), None)  # noqa: PTH110
+    existing = (absolute(path) for path in candidates if os.path.exists(path))  # noqa: PTH110
+    return next(chain(existing, filter(None, (_in_any_case(home, end) for end in inside for home in homes))), None)
+
+
+def _in_any_case(home: Path, parts: Sequence[str]) -> Path | None:
+    """Follow a path as Windows does."""
+    for part in parts:
+        folder = list_folder(home)
+        names = [name for name in chain(folder.subfolders, *folder.by_suffix.values()) if name.lower() == part.lower()]
+        if len(names) != 1:
+            return None
+        home /= names[0]
+    return home

@@ -42,6 +42,10 @@ class Vocabulary:
         merged = self._merged(known)
         names = self._kept(list(dict.fromkeys(merged.get(name, name) for name in known)))
 
+        for name in names:
+            if not name.strip() or any(letter < " " and letter != "\t" for letter in name):
+                raise DataError(f"{self._source}: the class name {name!r} is empty or has a control code: correct it")
+
         # A merged name need not be in the list itself: `names=Car` with `merge=Van:Car` takes vans.
         spellings = known + [old for old in merged if old not in known]
         index, positions = ClassIndex(spellings), {name: place for place, name in enumerate(names)}

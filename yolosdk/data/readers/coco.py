@@ -23,22 +23,23 @@ from yolosdk.progress import track
 
 MAX_BYTES = 4096 * MIB
 _MAX_SIDE = 1 << 31
+_Id = int | float | str
 
 
 class _Image(msgspec.Struct, gc=False):
-    id: int | str
+    id: _Id
     file_name: str | None = None
     width: float | None = None
     height: float | None = None
 
 
 class _Annotation(msgspec.Struct, gc=False):
-    image_id: int | str
+    image_id: _Id
     category_id: int
     bbox: tuple[float, float, float, float]
     area: float | None = None
-    iscrowd: bool | None = False
-    difficult: bool | None = False
+    iscrowd: bool | float | None = False
+    difficult: bool | float | None = False
     attributes: Any = None
     """Where CVAT puts `difficult`, and where our writer marks the crowds that stand for one DontCare region."""
 
@@ -125,20 +126,27 @@ def _decode(path: Path) -> _File:
         offset = re.search(r"\(byte (\d+)\)", str(cause))
         line = content.count(b"\n", 0, int(offset[1])) + 1 if offset else None
         place = f"{path}, line {line}" if line else path
-        raise DataError(f"{place}: {cause}: it must be valid JSON, saved as UTF-8") from None
+        raise DataError(
+            f"{place}: {cause}: it must be plain JSON, with no NaN, comments or last commas, in UTF-8"
+        ) from None
     except RecursionError:
         raise DataError(f"{path}: nested too deeply for a COCO file: is it the right one?") from None
+
+
+def _text(image_id: _Id) -> str:
+    """A table that has been through pandas has `7.0` for 7."""
+    return str(int(image_id) if isinstance(image_id, float) and image_id.is_integer() else image_id)
 
 
 def _by_image(content: _File, path: Path, builder: Builder) -> dict[str, list[_Annotation]]:
     """Group by `image_id` alone: tools repeat the annotations' own ids."""
     groups: dict[str, list[_Annotation]] = {}
     for image in content.images:
-        if str(image.id) in groups:
+        if _text(image.id) in groups:
             raise DataError(f"{path}: two images have the id {image.id}: give each its own")
-        groups[str(image.id)] = []
+        groups[_text(image.id)] = []
     for annotation in content.annotations:
-        if (group := groups.get(str(annotation.image_id))) is None:
+        if (group := groups.get(_text(annotation.image_id))) is None:
             builder.repairs.add("boxes of unlisted images, dropped", f"{path}, image {annotation.image_id}")
         else:
             group.append(annotation)
@@ -166,12 +174,14 @@ def _add_images(
         place = f"{path}, image {image.id}"
         found = shelves[parts[:-1]].find(split_suffix(parts[-1])[0], parts[-1])
         # For scoring alone, images are told apart by id: their names may be made up, and repeat.
-        absent = parts if builder.options.need_images else (str(image.id), parts[-1])
+        absent = parts if builder.options.need_images else (_text(image.id), parts[-1])
         file = found[0].path / found[1] if found else path.parent.joinpath(*absent)
         height, width = image.height or 0, image.width or 0
         size = (round(height), round(width)) if 0 < height < _MAX_SIDE and 0 < width < _MAX_SIDE else UNKNOWN_SIZE
-        labels = [label for one in annotations.pop(str(image.id)) if (label := _label(one, builder, categories, place))]
-        builder.add(Entry(str(image.id), place, file, bool(found), size), labels, [split])
+        labels = [
+            label for one in annotations.pop(_text(image.id)) if (label := _label(one, builder, categories, place))
+        ]
+        builder.add(Entry(_text(image.id), place, file, bool(found), size), labels, [split])
 
 
 def _label(annotation: _Annotation, builder: Builder, categories: _Categories, place: str) -> Label | None:

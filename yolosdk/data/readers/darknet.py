@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from yolosdk.data.dataset import Dataset
+from yolosdk.data.dataset import ABSENT_SPLITS, Dataset
 from yolosdk.data.names import read_class_list
 from yolosdk.data.readers.layout import description_file
 from yolosdk.data.readers.yolo import counted_names, split_keys
@@ -40,7 +40,7 @@ def read_darknet(source: Source, options: YoloOptions) -> Dataset:
         if path:
             labels.add_path(path, keys[key])
         else:
-            labels.builder.repairs.add("paths of splits that do not exist", f"{file}: {key}={table[key]}")
+            labels.builder.repairs.add(ABSENT_SPLITS, f"{file}: {key}={table[key]}")
     return labels.finish()
 
 

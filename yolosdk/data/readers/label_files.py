@@ -45,7 +45,7 @@ def add_label_files(
     unlabelled: dict[Path, set[str]] = {}
     for folder in folders:
         names = label_names(folder, suffix)
-        shelf = finder.shelf(folder.path, (split_suffix(name)[0] for name in names))
+        shelf = finder.shelf(folder.path, [split_suffix(name)[0] for name in names])
         for name in track(names, f"Reading {folder.path.name}"):
             path, stem = folder.path / name, split_suffix(name)[0]
             parsed = parse(path)
@@ -80,7 +80,7 @@ class _SplitLists:
     def splits_of(self, folder: Folder, stem: str, parts: Sequence[str]) -> list[str]:
         """Give an image's splits: by the lists if there are any, and else by the names of its folders."""
         if folder.path not in self._of_folder:
-            homes = [home for home in folder.path.parents if home.is_relative_to(self._root)]
+            homes = [home for home in (folder.path, *folder.path.parents) if home.is_relative_to(self._root)]
             self._of_folder[folder.path] = next(filter(None, map(self._read, homes)), {})
         listed = self._of_folder[folder.path]
         if not listed:
@@ -122,7 +122,13 @@ def _list_files(home: Path) -> list[Path]:
             main = [list_folder(sets.path / name) for name in sets.subfolders if name.lower() == "main"]
             files = (main[0] if main else sets).files(".txt")
             return [file for file in files if not _LIST_FOR_ONE_CLASS.fullmatch(file.stem)]
-    return [file for file in folder.files(".txt") if standard_split(file.stem.lower()) in _STANDARD]
+    return split_lists(folder)
+
+
+def split_lists(folder: Folder) -> list[Path]:
+    """Give files such as `train.txt`, unless they are the labels of an image with that name."""
+    files = [folder.path / name for name in folder.names(".txt") if standard_split(name[:-4].lower()) in _STANDARD]
+    return [file for file in files if not any(name.startswith(f"{file.stem}.") for name in folder.images)]
 
 
 def _stem(line: str) -> str:

@@ -84,6 +84,8 @@ def _is_marked(path: Path) -> bool:
             head = file.read(_HEAD_BYTES)
     except OSError:
         return False
+    if not head.strip():
+        return path.name in ("data.yaml", "obj.data")
     # Without its zeros, UTF-16 is recognised too, so that its reader can say what is wrong.
     return bool(_MARKS[path.suffix.lower()].search(head.replace(b"\0", b"").replace(b"\r", b"\n")))
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from yolosdk.data.dataset import ALL, Dataset, standard_split
+from yolosdk.data.dataset import ABSENT_SPLITS, ALL, Dataset, standard_split
 from yolosdk.data.names import find_class_list, read_class_list
-from yolosdk.data.readers.label_files import Parsed, add_label_files
+from yolosdk.data.readers.label_files import Parsed, add_label_files, split_lists
 from yolosdk.data.readers.layout import description_file, folders_in
 from yolosdk.data.readers.yolo_labels import YoloLabels, YoloOptions
 from yolosdk.data.source import Source, nearest_branches, rebased, split_in
@@ -130,12 +130,16 @@ def _add_splits(labels: YoloLabels, table: Mapping[str, Any], file: Path) -> boo
                 labels.add_path(path, split)
                 added = True
             else:
-                labels.builder.repairs.add("paths of splits that do not exist", f"{file}: {key}: {written}")
+                labels.builder.repairs.add(ABSENT_SPLITS, f"{file}: {key}: {written}")
     return added
 
 
 def _add_folders(labels: YoloLabels, source: Source) -> None:
-    """With no description, go from images to their labels. If that leads to none, go from labels to their images."""
+    """With no description, follow lists such as `train.txt`; or else images to labels; or else labels to images."""
+    if lists := split_lists(source.folders[0]):
+        for file in lists:
+            labels.add_path(file, standard_split(file.stem.lower()))
+        return
     folders = [] if labels.builder.options.images else source.folders
     found = [(folder, labels.images_in(folder)) for folder in folders if folder.images]
     labelled = [(folder, images) for folder, images in found if any(label for *_, label in images)]

@@ -42,6 +42,7 @@ class YoloLabels:
         self._spellings: dict[str, int] = {}
         self._highest = -1
         self._listing = cache(list_folder)
+        self._shelf_of = cache(lambda path: Shelf([self._listing(path)]))
         self._labels_in = cache(self._list_labels)
         self._met: set[Path] = set()
 
@@ -150,8 +151,8 @@ class YoloLabels:
         """Give the folder that a list names, those of its labels, and where its images really are."""
         root = self._source.root
         folder = rebased(written, [file.parent, root], [*root.parents[:2], Path.cwd()]) or file.parent
-        shelf = Shelf.of(self._listing(folder))
-        if self.options.images or not any(map(shelf.holds, stems)):
+        shelf = self._shelf_of(folder)
+        if self.options.images or not shelf.holders(stems):
             shelf = self._finder.shelf(folder, stems, written_parts(written))
         return folder, _label_folders(folder), shelf
 
