@@ -6,13 +6,18 @@ import subprocess
 import sys
 from functools import partial
 
+import numpy as np
 import pytest
 
 from tests.support import backends
-from yolosdk.backend import backend_info
+from yolosdk.backend import backend_info, get_backend
 from yolosdk_conformance import Suite, select_cases
 from yolosdk_conformance.case import Case
+from yolosdk_conformance.checks.against import expect_gradients
 from yolosdk_conformance.checks.loss import check_random
+from yolosdk_conformance.compare import GRADIENT
+from yolosdk_conformance.scenes import random_scene
+from yolosdk_conformance.specs import two_heads
 
 NO_AUTODIFF = {"primitives/stop_gradient", "reorg/gradient", "loss/gradient-of-total", "decode/gradient"}
 
@@ -39,6 +44,16 @@ def test_the_jax_example_conforms_on_two_devices():
     assert done.returncode == 0, done.stdout + done.stderr
     reasons = {case["message"] for case in json.loads(done.stdout)["cases"] if case["status"] == "skipped"}
     assert reasons == {"the backend does not declare 'network'", "the backend does not declare 'train'"}
+
+
+def test_the_jax_example_works_inside_a_users_jit():
+    import jax
+
+    backend, scene = get_backend("jax", device="cpu"), random_scene(two_heads())
+    labels = [np.reshape(image, (-1, 6)) for image in scene.labels]
+    truths = backend.truths([rows[:, :4] for rows in labels], [rows[:, 4] for rows in labels])
+    step = jax.jit(jax.grad(lambda heads, truths: backend.region_loss(scene.spec, heads, truths).per_image.sum()))
+    expect_gradients(scene.spec, list(map(np.asarray, step(scene.heads, truths))), scene.answer.gradients, GRADIENT)
 
 
 @pytest.mark.parametrize(("name", "seeds"), [("numpy", range(120)), ("torch", range(120, 150))])

@@ -21,7 +21,7 @@ def names(*patterns, **options):
 
 
 @pytest.fixture
-def rounding_floor(monkeypatch):
+def wrong_floor(monkeypatch):
     monkeypatch.setattr(NumpyOps, "floor", staticmethod(np.ceil))
 
 
@@ -35,7 +35,7 @@ def test_a_pass_prints_a_table(cli):
     assert "1 skipped: the framework has no autodiff\nnumpy on cpu: 9 passed, 0 failed, 1 skipped" in outcome.out
 
 
-def test_a_failure_gives_the_rule_the_place_both_values_and_a_command_that_repeats_it(cli, rounding_floor):
+def test_a_failure_gives_the_rule_the_place_both_values_and_a_command_that_repeats_it(cli, wrong_floor):
     outcome = cli("conformance", "--backend", "numpy", "--device", "cpu", "--case", "targets/b*", "--case", "*/one-box")
     assert outcome.code == 1
     lines = outcome.out.splitlines()[:5]
@@ -49,7 +49,7 @@ def test_a_failure_gives_the_rule_the_place_both_values_and_a_command_that_repea
     assert cli(*shlex.split(lines[4])[2:]).out.splitlines()[:5] == lines
 
 
-def test_json_and_junit_keep_passes_failures_and_skips_apart(cli, rounding_floor, tmp_path):
+def test_json_and_junit_keep_passes_failures_and_skips_apart(cli, wrong_floor, tmp_path):
     cases = ["--case", "primitives/abs", "--case", "primitives/floor", "--case", "step/sgd"]
     outcome = cli("conformance", "--backend", "numpy", *cases, "--json", "--junit", tmp_path / "new" / "report.xml")
     assert outcome.code == 1

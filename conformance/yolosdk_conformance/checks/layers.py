@@ -1,6 +1,6 @@
 """Networks at inference: each kind of layer against the reference, and the pitfalls of conversion (X1 to X4)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -92,8 +92,11 @@ def _networks() -> dict[str, tuple[str, Sequence[Layer]]]:
         "shortcut": (
             "a shortcut adds on the common channels, and samples a larger source at every r-th pixel",
             [
-                *[_conv(4), _conv(6), Shortcut(sources=(0,), alpha=0.5, beta=2, activation="leaky")],
-                *[_conv(3, 1, 2), Shortcut(sources=(1, 0))],
+                _conv(4),
+                _conv(6),
+                Shortcut(sources=(0,), alpha=0.5, beta=2, activation="leaky"),
+                _conv(3, 1, 2),
+                Shortcut(sources=(1, 0)),
             ],
         ),
         "weighted-shortcut": (
@@ -108,9 +111,13 @@ def _networks() -> dict[str, tuple[str, Sequence[Layer]]]:
         "multiply": (
             "sam and scale_channels multiply their source by the layer before, with broadcasting",
             [
-                *[_conv(4), _conv(4), Multiply(kind="sam", sources=(0,))],
-                *[AvgPool(), Multiply(kind="scale_channels", sources=(2,), activation="logistic")],
-                *[_conv(1), Multiply(kind="scale_channels", sources=(0,))],
+                _conv(4),
+                _conv(4),
+                Multiply(kind="sam", sources=(0,)),
+                AvgPool(),
+                Multiply(kind="scale_channels", sources=(2,), activation="logistic"),
+                _conv(1),
+                Multiply(kind="scale_channels", sources=(0,)),
             ],
         ),
         "connected": (
@@ -122,7 +129,7 @@ def _networks() -> dict[str, tuple[str, Sequence[Layer]]]:
 
 
 def cases() -> Iterator[Case]:
-    checks = {
+    checks: dict[str, tuple[str, Callable[[Trial], None]]] = {
         **{f"layers/{name}": (rule, partial(_layers, layers)) for name, (rule, layers) in _networks().items()},
         "layers/activations": ("each activation is Darknet's", _activations),
         "network/heads": ("a network gives its heads in order, at any batch and input size that fit", _heads),
@@ -181,8 +188,8 @@ def _activations(trial: Trial) -> None:
 
 
 def _detector() -> Graph:
-    coarse = [_conv(4, 3, 2, batch_norm=True, activation="mish"), _pool(2, 2), _conv(6), Output()]
-    fine = [Route(sources=(1,)), Upsample(), Route(sources=(5, 0)), _conv(6), Output()]
+    coarse: list[Layer] = [_conv(4, 3, 2, batch_norm=True, activation="mish"), _pool(2, 2), _conv(6), Output()]
+    fine: list[Layer] = [Route(sources=(1,)), Upsample(), Route(sources=(5, 0)), _conv(6), Output()]
     return Graph(input_shape=INPUT_SHAPE, layers=(*coarse, *fine))
 
 

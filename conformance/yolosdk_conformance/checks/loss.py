@@ -11,7 +11,7 @@ from yolosdk_conformance.checks.against import (
     expect_gradients,
     head_tensors,
 )
-from yolosdk_conformance.checks.targets import assignment_scenes
+from yolosdk_conformance.checks.targets import Scenes, assignment_scenes
 from yolosdk_conformance.compare import GRADIENT
 from yolosdk_conformance.scenes import Scene, random_scene
 from yolosdk_conformance.specs import DARKNET_OVERLAP, GLUONCV, NEW_COORDS, REGION, Rules, random_spec, two_heads
@@ -22,7 +22,7 @@ OVERLAP_FORMS = ("iou", "giou", "diou", "ciou")
 PRIOR: Rules = {"loss.early_prior": {"until_seen": 12800, "weight": 0.05}}
 
 
-def loss_scenes() -> dict[str, tuple[str, Callable[..., Scene]]]:
+def loss_scenes() -> Scenes:
     def scene(*rules: Rules, seen: int | None = None, mixup: bool = False) -> Callable[..., Scene]:
         return partial(random_scene, two_heads(*rules), seen=seen, mixup=mixup)
 

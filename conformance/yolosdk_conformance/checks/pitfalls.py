@@ -1,7 +1,7 @@
 """Small inputs on which YOLO software is known to break, with literal answers. B is for boxes, N for numerics."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import log
 
@@ -121,7 +121,7 @@ def _b3(trial: Trial) -> None:
 
 def _refused(trial: Trial, label: Label, words: str, strict: bool = False) -> None:
     scene, backend = blank_scene(one_head()), trial.backend
-    calls = {
+    calls: dict[str, Callable[..., object]] = {
         "build_targets": partial(backend.build_targets, scene.spec, input_size=scene.size),
         "region_loss": partial(backend.region_loss, scene.spec, head_tensors(trial, scene)),
     }

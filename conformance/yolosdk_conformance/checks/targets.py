@@ -16,6 +16,8 @@ from yolosdk_conformance.specs import GLUONCV, INPUT_SIZE, NEIGHBOURS, NEW_COORD
 from yolosdk_conformance.trial import Trial
 
 AREA = 96 * 160
+Scenes = dict[str, tuple[str, Callable[..., Scene]]]
+"""By the name of a case: its rule, and a function that draws its scene from an optional seed."""
 
 
 class Worked(NamedTuple):
@@ -25,7 +27,7 @@ class Worked(NamedTuple):
     spec: DetectionSpec
     labels: Sequence[Label]
     rows: Mapping[tuple[int, int, int], Sequence[float]]
-    """For each claimed (anchor, row, column): objectness, tx, ty, tw, th, the boost, and the classes."""
+    """By claimed (anchor, row, column) of the first head: objectness, tx, ty, tw, th, the boost and the classes."""
     size: Size = INPUT_SIZE
 
     @property
@@ -35,7 +37,8 @@ class Worked(NamedTuple):
     @property
     def dense(self) -> np.ndarray:
         blank = [0] * (6 + self.spec.num_classes)
-        rows = np.array([self.rows.get(slot[1:], blank) for slot in dense_order(self.spec, self.size)], np.float64)
+        slots = dense_order(self.spec, self.size)
+        rows = np.array([blank if slot.head else self.rows.get(slot[1:], blank) for slot in slots], np.float64)
         return np.array([np.insert(rows, 5, rows[:, 5], axis=1)] * len(self.scene.labels))
 
     def check(self, trial: Trial) -> None:
@@ -43,7 +46,7 @@ class Worked(NamedTuple):
 
 
 def worked_examples() -> dict[str, Worked]:
-    """The anchors are 10x14, 23x27 and 37x58, and the stride is 32."""
+    """The anchors are 10x14, 23x27 and 37x58, and the stride is 32, or 16 in the first of two heads."""
     return {
         "one-box": Worked(
             "a truth takes its best anchor, in the cell of its centre: the row from y, the column from x",
@@ -71,8 +74,8 @@ def worked_examples() -> dict[str, Worked]:
         ),
         "middle-of-cell": Worked(
             "from the exact middle of a cell, the neighbours are the right and the lower one",
-            one_head(NEIGHBOURS),
-            [Label(43, 9, 53, 23, 0, 0.25)],
+            two_heads(NEIGHBOURS),
+            [Label(19, 1, 29, 15, 0, 0.25)],
             {
                 (0, 0, 1): [0.25, 0.5, 0.5, 0, 0, 2 - 140 / AREA, 1, 0, 0],
                 (0, 0, 2): [0.25, -0.5, 0.5, 0, 0, 2 - 140 / AREA, 1, 0, 0],
@@ -82,7 +85,7 @@ def worked_examples() -> dict[str, Worked]:
     }
 
 
-def assignment_scenes() -> dict[str, tuple[str, Callable[..., Scene]]]:
+def assignment_scenes() -> Scenes:
     """The loss is checked on these too."""
     return {
         "best-anchor": (
@@ -136,13 +139,11 @@ def assignment_scenes() -> dict[str, tuple[str, Callable[..., Scene]]]:
     }
 
 
-def cases() -> Iterator[Case]:
-    for name, worked in worked_examples().items():
-        yield Case(f"targets/{name}", worked.rule, worked.check, compilable=True)
+def layout_scenes() -> Scenes:
     gluoncv = {"head_order": "coarse_first", "slot_order": "row_column_anchor", "class_fill": -1}
     reversed_heads = two_heads(layout={"head_order": "fine_first", "box_fill": -2})
     reversed_heads = reversed_heads.replace(heads=reversed_heads.heads[::-1])
-    layouts = {
+    return {
         "gluoncv-layout": (
             "rows follow the layout: coarse heads first, the anchor fastest, and -1 for the classes of free slots",
             partial(random_scene, two_heads(GLUONCV, layout=gluoncv), mixup=True),
@@ -156,7 +157,12 @@ def cases() -> Iterator[Case]:
             partial(random_scene, two_heads({"loss.box.min_size_px": 20})),
         ),
     }
-    for name, (rule, scene) in (assignment_scenes() | layouts).items():
+
+
+def cases() -> Iterator[Case]:
+    for name, worked in worked_examples().items():
+        yield Case(f"targets/{name}", worked.rule, worked.check, compilable=True)
+    for name, (rule, scene) in (assignment_scenes() | layout_scenes()).items():
         yield Case(f"targets/{name}", rule, partial(_check, scene), compilable=True)
 
 

@@ -16,7 +16,7 @@ class JaxOps:
     shape = staticmethod(jnp.shape)
     astype = staticmethod(jnp.astype)
     reshape = staticmethod(jnp.reshape)
-    permute_dims = staticmethod(jnp.permute_dims)
+    permute_dims = staticmethod(jnp.transpose)
     concat = staticmethod(jnp.concatenate)
     logical_and = staticmethod(jnp.logical_and)
     minimum = staticmethod(jnp.minimum)
