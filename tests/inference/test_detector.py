@@ -51,7 +51,7 @@ def test_x8_a_weak_slot_is_found_under_a_low_threshold():
     detector = with_slot([0, 0, -2, -2, logit(0.3), logit(0.5)])
     [found] = detector.detect([IMAGE], DetectOptions(conf=0.1))
     half = np.array(detector.spec.detection.heads[0].anchors.own_px[0]) * math.exp(-2) / 2
-    np.testing.assert_allclose(found.xyxy, [[*([48, 16] - half), *([48, 16] + half)]], atol=1e-4)
+    np.testing.assert_allclose(found.xyxy, [np.r_[-half, half] + (48, 16, 48, 16)], atol=1e-4)
     assert found.confidence.tolist() == pytest.approx([0.15])
     assert not detector.detect([IMAGE], DetectOptions(conf=0.16))[0]
 

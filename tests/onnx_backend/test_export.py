@@ -83,7 +83,7 @@ def test_x7_an_export_agrees_with_torch_at_two_batches_and_two_sizes(name, tmp_p
         assert_close(run(ours, images), network.run(images), 1e-4)
 
 
-@pytest.mark.parametrize("options", [{}, {"dynamic": False, "batch": 2}, {"opset": 13}, {"opset": 21}])
+@pytest.mark.parametrize("options", [{}, {"dynamic": False, "batch": 2}, {"opset": 13}, {"opset": 23}])
 @pytest.mark.parametrize("name", ["yolov2", "yolov4-tiny", "new_coords"])
 def test_decoded_outputs_are_those_of_decode(name, options, tmp_path):
     stored = small("yolov3-tiny" if name == "new_coords" else name)
@@ -133,10 +133,11 @@ def test_weights_too_large_for_half_are_refused(tmp_path):
 def test_the_raw_export_runs_in_opencv(tmp_path):
     import cv2
 
-    for stored in (trained(TRAINED[1]), small(), small("yolov2"), small("yolov4")):
+    # OpenCV 4 cannot follow lengths that are tensors, as they are in a reorg and in a dynamic export.
+    recent = not cv2.__version__.startswith("4.")
+    for stored in [trained(TRAINED[1]), small(), small("yolov4"), *([small("yolov2")] if recent else [])]:
         images = noise(1, *stored.spec.input_size)
-        # OpenCV 4 cannot follow lengths that are tensors.
-        for dynamic in [False, True][: int(cv2.__version__[0]) - 3]:
+        for dynamic in {False, recent}:
             net = cv2.dnn.readNetFromONNX(str(exported(stored, tmp_path, outputs="raw", dynamic=dynamic)))
             net.setInput(np.ascontiguousarray(images.transpose(0, 3, 1, 2)))
             expected = torch_heads(stored, images)

@@ -79,6 +79,10 @@ found.plot()
 assert "dog" in found.class_name and os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 unwanted = ("torch", "tensorflow", "cv2", "av", "matplotlib", "openvino_telemetry", "openvino.tools.ovc")
 assert not [name for name in unwanted if name in sys.modules]
+assert "onnx" not in sys.modules
+import onnx
+onnx.checker.check_node(onnx.helper.make_node("Relu", ["x"], ["y"]))
+assert isinstance(onnx.ModelProto().graph, onnx.GraphProto)
 """
     environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)

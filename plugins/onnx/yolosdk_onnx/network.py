@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from yolosdk.backend import Network, Weights
+from yolosdk.backend import Fitting, Network, Weights
 from yolosdk.formats import onnx_network
 from yolosdk.spec import Graph, Preprocessing
 from yolosdk_onnx.runtime import Runtime, Session
@@ -24,7 +24,7 @@ class OnnxNetwork(Network):
         self.assign(weights)
 
     @property
-    def native(self) -> Any:  # type: ignore[override]
+    def native(self) -> Any:
         """The runtime's session, from `images`, normalised float32 [B, H, W, C], to the raw heads."""
         return self._session(None, None).native
 
@@ -32,7 +32,7 @@ class OnnxNetwork(Network):
         session = self._session(None if layers is None else tuple(layers), None)
         return session.run({"images": np.ascontiguousarray(images, np.float32)})
 
-    def run_pixels(self, pixels: np.ndarray, rules: Preprocessing, fitting: Any) -> list[np.ndarray] | None:
+    def run_pixels(self, pixels: np.ndarray, rules: Preprocessing, fitting: Fitting) -> list[np.ndarray] | None:
         if not self._runtime.resizes:
             return None
         inputs = fitting._asdict()

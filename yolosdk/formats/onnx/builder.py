@@ -7,10 +7,12 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
+
+from yolosdk.formats.onnx.messages import ELEMENT_TYPES, add_attribute, add_declaration, add_tensor, proto
 
 END = np.iinfo(np.int64).max
+IR_VERSIONS = {13: 7, 14: 7, 15: 8, 16: 8, 17: 8, 18: 8, 19: 9, 20: 9, 21: 10, 22: 10, 23: 11}
+"""For each opset, the oldest file format that holds it."""
 SMALL = 8
 """Equal constants of up to so many values are stored once."""
 Shape = Sequence[int | str | None]
@@ -50,7 +52,7 @@ class Value:
         return self.builder.node("Unsqueeze", value, new_axes) if new_axes else value
 
     def cast(self, dtype: Any) -> "Value":
-        return self.builder.node("Cast", self, to=element_type(dtype))
+        return self.builder.node("Cast", self, to=ELEMENT_TYPES[np.dtype(dtype)])
 
     def reshape(self, shape: "Sequence[int] | Value") -> "Value":
         """A length of 0 is kept as it is."""
@@ -67,17 +69,17 @@ class Builder:
     """Collects a graph. The primitives that `ops.coding` uses make it an `ArrayOps` for decoding."""
 
     def __init__(self, opset: int) -> None:
-        self.opset, self.model = opset, onnx.ModelProto()
+        self.opset, self.model = opset, proto.ModelProto()
         self._graph, self._numbers = self.model.graph, count()
         self._constants: dict[Any, Value] = {}
 
     def input(self, name: str, dtype: Any, shape: Shape | None) -> Value:
-        self._graph.input.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
+        add_declaration(self._graph.input, name, dtype, shape)
         return Value(self, name)
 
     def output(self, name: str, value: Value, dtype: Any, shape: Shape | None) -> None:
-        self._graph.node.append(helper.make_node("Identity", [value.name], [name], name))
-        self._graph.output.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
+        self._graph.node.add(op_type="Identity", input=[value.name], output=[name], name=name)
+        add_declaration(self._graph.output, name, dtype, shape)
 
     def constant(self, values: Any, name: str | None = None) -> Value:
         """A number becomes float32, and a list int64. An array keeps its dtype."""
@@ -86,32 +88,34 @@ class Builder:
         key = name or ((values.dtype, values.shape, values.tobytes()) if values.size <= SMALL else object())
         if key not in self._constants:
             self._constants[key] = Value(self, name or f"constant_{next(self._numbers)}")
-            self.model.graph.initializer.append(numpy_helper.from_array(np.asarray(values), self._constants[key].name))
+            add_tensor(self.model.graph.initializer, self._constants[key].name, np.asarray(values))
         return self._constants[key]
 
     def nodes(self, operator: str, outputs: int, *inputs: Any, **attributes: Any) -> list[Value]:
         """Add a node with several outputs. An input is a `Value`, a constant, or None if it is left out."""
         given = ["" if x is None else (x if isinstance(x, Value) else self.constant(x)).name for x in inputs]
         names = [f"{operator}_{next(self._numbers)}" for _ in range(outputs)]
-        self._graph.node.append(helper.make_node(operator, given, names, names[0], **attributes))
+        node = self._graph.node.add(op_type=operator, input=given, output=names, name=names[0])
+        for name, value in attributes.items():
+            add_attribute(node, name, value)
         return [Value(self, name) for name in names]
 
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
         return self.nodes(operator, 1, *inputs, **attributes)[0]
 
     @contextmanager
-    def body(self, name: str) -> Iterator[onnx.GraphProto]:
+    def body(self, name: str) -> Iterator[Any]:
         """Write the body of a loop."""
-        outer, self._graph = self._graph, onnx.GraphProto(name=name)
+        outer, self._graph = self._graph, proto.GraphProto(name=name)
         yield self._graph
         self._graph = outer
 
-    def finish(self) -> onnx.ModelProto:
+    def finish(self) -> Any:
+        """Give the `ModelProto`."""
         from yolosdk import __version__
 
-        opsets = [helper.make_opsetid("", self.opset)]
-        self.model.opset_import.extend(opsets)
-        self.model.ir_version = helper.find_min_ir_version_for(opsets)
+        self.model.opset_import.add(domain="", version=self.opset)
+        self.model.ir_version = IR_VERSIONS[self.opset]
         self.model.graph.name = self.model.producer_name = "yolosdk"
         self.model.producer_version = __version__
         return self.model
@@ -138,7 +142,3 @@ class Builder:
         if self.opset < 18:
             return self.node("ReduceMax", x, axes=[axis], keepdims=0)
         return self.node("ReduceMax", x, [axis], keepdims=0)
-
-
-def element_type(dtype: Any) -> int:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

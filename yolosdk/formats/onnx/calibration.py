@@ -1,7 +1,7 @@
 """Measuring a network's feature maps on real images, for INT8."""
 
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 
@@ -41,10 +41,10 @@ def quantize(stored: StoredModel, batches: Iterable[np.ndarray]) -> QuantizedMod
         raise DataError("there are no images to calibrate INT8 on: give a dataset, or a folder of typical images")
     ranges = tuple(_best_range(own, grid.slope) for own, grid in zip(counts, ops.grids, strict=True))
     for index, own in zip(ops.inputs, zip(*means, strict=True), strict=True):
-        names = f"{index}.weight", f"{index}.bias"
-        weights.update(zip(names, _rounded(*(weights[name] for name in names), np.mean(own, 0)), strict=True))
+        weight, bias = f"{index}.weight", f"{index}.bias"
+        weights[weight], weights[bias] = _rounded(weights[weight], weights[bias], np.mean(own, 0))
     same = {field.name: getattr(stored, field.name) for field in fields(StoredModel)}
-    return QuantizedModel(**same | {"spec": stored.spec.replace(graph=graph), "weights": weights}, ranges=ranges)
+    return replace(QuantizedModel(**same), spec=stored.spec.replace(graph=graph), weights=weights, ranges=ranges)
 
 
 def _best_range(counts: np.ndarray, slope: float) -> tuple[float, float]:

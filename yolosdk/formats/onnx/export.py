@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import onnx
 from pydantic import Field, PositiveInt, ValidationError
 
 from yolosdk.backend import Weights
 from yolosdk.errors import ConfigError, WeightsError, YoloSdkWarning, suggest
 from yolosdk.files import StrPath, replacing
 from yolosdk.formats import StoredModel, fold_batch_norm
-from yolosdk.formats.onnx.builder import Builder, Value
+from yolosdk.formats.onnx.builder import IR_VERSIONS, Builder, Value
 from yolosdk.formats.onnx.int8 import Int8Layers
 from yolosdk.formats.onnx.layers import OnnxLayers
 from yolosdk.formats.onnx.outputs import decode, suppress
@@ -33,7 +32,7 @@ class OnnxOptions(Frozen):
     batch: PositiveInt | None = None
     half: bool = False
     """Hold the network in float16. The input, the outputs and decoding stay in float32."""
-    opset: int = Field(default=17, ge=13, le=onnx.defs.onnx_opset_version())
+    opset: int = Field(default=17, ge=min(IR_VERSIONS), le=max(IR_VERSIONS))
     conf: Fraction | None = None
     iou: Fraction | None = None
     agnostic: bool = False
@@ -76,7 +75,8 @@ def export(stored: StoredModel, path: StrPath, **given: Any) -> list[Path]:
         "yolosdk.layers": json.dumps({index: layer.name for index, layer in layers.items()}),
         "yolosdk.ranges": json.dumps(ranges),
     }
-    onnx.helper.set_model_props(model, metadata)
+    for key, value in metadata.items():
+        model.metadata_props.add(key=key, value=value)
     with replacing(path) as temporary:
         temporary.write_bytes(model.SerializeToString())
     return [Path(path)]

@@ -53,7 +53,7 @@ class Int8Layers(OnnxLayers):
         if self._ranges is None:
             y = self._measured(super().convolution(index, layer, x))
         else:
-            steps = weight_steps(weight, bias, x.grid.step)
+            steps = weight_steps(weight, bias, float(x.grid.step))
             kernel = self._integers(f"{index}.weight", weight, steps, np.int8)
             offsets = self._integers(f"{index}.bias", bias, steps * x.grid.step, np.int32)
             y = self._measured(self._convolve(layer, x, kernel, offsets))

@@ -2,22 +2,23 @@
 
 import os
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
-import onnx
 
 from yolosdk.errors import SpecError
 from yolosdk.files import StrPath
 from yolosdk.formats.onnx.read import open_export
 
 
-def observer(model: onnx.ModelProto, names: Sequence[str]) -> Callable[[np.ndarray], list[np.ndarray]]:
+def observer(model: Any, names: Sequence[str]) -> Callable[[np.ndarray], list[np.ndarray]]:
     """Give a function from normalised images [B, H, W, C] to the named tensors. The model's outputs are replaced."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     del model.graph.output[:]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names))
+    for name in dict.fromkeys(names):
+        model.graph.output.add(name=name)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -79,7 +79,7 @@ def _kept_by_overlap(
 ) -> Value:
     node = builder.node
     own = node("Equal", groups[:, None], np.arange(count, dtype=np.float32)[:, None])
-    limits = [rules.max_detections], np.float32([rules.iou]), np.float32([conf])
+    limits = [rules.max_detections], np.full(1, rules.iou, np.float32), np.full(1, conf, np.float32)
     chosen = node("NonMaxSuppression", boxes, node("Where", own, scores[:, None], -1), *limits)
     marks = node("Expand", 1, chosen.shape()[:1])
     return node("ScatterND", node("Expand", 0, scores.shape()), node("Gather", chosen, [0, 2], axis=1), marks) > 0

@@ -4,15 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
-from onnx import numpy_helper
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from pydantic import Field, FiniteFloat, Json, NonNegativeInt, ValidationError
 
 from yolosdk.errors import WeightsError
 from yolosdk.files import StrPath
 from yolosdk.formats import StoredModel
 from yolosdk.formats.onnx.export import FORMAT_VERSION
+from yolosdk.formats.onnx.messages import proto, tensor_values
 from yolosdk.formats.quantized import QuantizedModel
 from yolosdk.spec import ModelSpec
 from yolosdk.spec.base import Frozen, explain
@@ -46,11 +45,11 @@ def read(path: StrPath) -> StoredModel:
     return QuantizedModel(description.spec, weights, description.seen, str(path), ranges=description.ranges)
 
 
-def open_export(path: StrPath) -> tuple[onnx.ModelProto, Description]:
+def open_export(path: StrPath) -> tuple[Any, Description]:
     try:
         if Path(path).stat().st_size > MAX_BYTES:
             raise DecodeError
-        model = onnx.ModelProto.FromString(Path(path).read_bytes())
+        model = proto.ModelProto.FromString(Path(path).read_bytes())
     except OSError as cause:
         raise WeightsError(f"{path}: cannot be read ({cause.strerror}): check the path") from None
     except DecodeError:
@@ -64,7 +63,7 @@ def open_export(path: StrPath) -> tuple[onnx.ModelProto, Description]:
         )
     if ours["version"] != str(FORMAT_VERSION):
         raise WeightsError(f"{path}: has format version {ours['version']!r}, not {FORMAT_VERSION}: update yolosdk")
-    if any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in model.graph.initializer):
+    if any(tensor.data_location == proto.TensorProto.EXTERNAL for tensor in model.graph.initializer):
         raise WeightsError(f"{path}: another tool has moved its weights to other files: use the file as exported")
     try:
         return model, Description.model_validate(ours)
@@ -72,15 +71,15 @@ def open_export(path: StrPath) -> tuple[onnx.ModelProto, Description]:
         raise WeightsError(f"{path}: its model description is damaged ({explain(cause)}): export it again") from None
 
 
-def _values(path: StrPath, tensors: dict[str, onnx.TensorProto], name: str, shape: tuple[int, ...]) -> np.ndarray:
+def _values(path: StrPath, tensors: dict[str, Any], name: str, shape: tuple[int, ...]) -> np.ndarray:
     found = tuple(tensors[name].dims) if name in tensors else "none"
     if found != shape:
         raise WeightsError(
             f"{path}: expected a tensor {name} of shape {shape}, found {found}: use the file as exported"
         )
     try:
-        values = numpy_helper.to_array(tensors[name]).astype(np.float32)
-    except (ValueError, TypeError, KeyError):
+        values = tensor_values(tensors[name]).astype(np.float32)
+    except (ValueError, KeyError):
         raise WeightsError(f"{path}: the tensor {name} is damaged: export it again") from None
     if not np.isfinite(values).all():
         raise WeightsError(f"{path}: the tensor {name} holds a value that is not finite: export it again")
