@@ -144,7 +144,20 @@ def test_auto_compiles_shapes_that_keep_coming(monkeypatch):
     truths = backend.truths(BOXES, CLASSES)
     for call in range(EAGER_CALLS + 2):
         assert_expected(loss_and_gradients(backend, tensors(), truths))
-        assert [each["jit_compile"] for each in traced] == [True] * (1 if call < EAGER_CALLS else 2)
+        assert [each["jit_compile"] for each in traced] == ([] if call < EAGER_CALLS else [True, True])
+
+
+@pytest.mark.parametrize(("count", "length"), [(0, 8), (9, 16), (128, 128), (129, 160), (300, 320), (512, 512)])
+def test_a_graph_pads_to_the_same_bucket_as_the_host(eager, count, length):
+    signature = [tf.TensorSpec([1, None, 4]), tf.TensorSpec([1, None])]
+    function = tf.function(eager.truths).get_concrete_function(*signature)
+    assert function(tf.zeros((1, count, 4)), tf.zeros((1, count))).valid.shape[1] == eager.bucket(count) == length
+
+
+def test_a_short_run_is_not_compiled(compiled):
+    auto = yolosdk.get_backend("tf")
+    assert [auto.for_calls(calls, 1000).config.compile for calls in (5, 5000)] == [False, True]
+    assert compiled.for_calls(5, 1000) is compiled
 
 
 def test_targets_can_be_pickled(eager):

@@ -16,7 +16,7 @@ def test_yolov3_tiny_finds_the_same_with_only_the_config_changed(cli, tmp_path):
     found, config = {}, tmp_path / "yolosdk.toml"
     for backend in ("tf", "torch"):
         config.write_text(f'backend = "{backend}"')
-        cfg, image = shared("models/yolov3-tiny/yolov3-tiny.cfg"), debian_darknet("data/dog.jpg")
+        cfg, image = shared("data/models/yolov3-tiny/yolov3-tiny.cfg"), debian_darknet("data/dog.jpg")
         found[backend] = json.loads(cli("predict", cfg, image, "--config", config, "--json").out)["detections"]
         assert yolosdk.load(cfg, config=config).backend().name == backend
     assert len(found["tf"]) >= 3

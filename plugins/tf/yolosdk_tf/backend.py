@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -157,11 +156,7 @@ class TensorFlowBackend(Backend):
 
     def _stage(self, function: Callable[..., Any], static: tuple[Any, ...], compiled: bool) -> Callable[..., Any]:
         """Every stage gains from XLA, so `compile` alone chooses the moment."""
-        jit, key = self.config.compile is not False, (function, static)
-        if function.__name__ == "loss_backward" and key not in self._compiled:
-            # Only in a graph does a scatter work in place, so the gradient is never written eagerly.
-            self._compiled[key] = Traced(partial(function, self.ops, *static), jit=jit)
-        stage = super()._stage(function, static, jit or key in self._compiled)
+        stage = super()._stage(function, static, self.config.compile is not False)
 
         def run(*tensors: Any) -> Any:
             with devices.beside(tf.nest.flatten(tensors[0])[0]):

@@ -110,7 +110,7 @@ class TensorFlowLayers:
             return self._biased(weight, bias, apply)
         scale, names = self._tensors[f"{index}.scale"], (f"{index}.mean", f"{index}.variance")
         # A shared convolution goes on from what its owner measured.
-        mean, variance = [self.statistics.get(name, self._tensors[name]) for name in names]
+        mean, variance = [(self.statistics if name in self.statistics else self._tensors)[name] for name in names]
         if self._measures(index):
             x = apply(tf.cast(weight, self._dtype))
             if x.shape[:3].num_elements() != 1:  # One value has no variance.

@@ -89,7 +89,7 @@ class TensorFlowOps:
             return tf.pad(x, [[before, after] if each == axis else [0, 0] for each in range(len(x.shape))])
 
     def where(self, mask: Tensor, x: Tensor | float, y: Tensor | float) -> Tensor:
-        dtype = next((side.dtype for side in (x, y) if tf.is_tensor(side)), tf.float32)
+        dtype = next((side.dtype for side in (x, y) if isinstance(side, tf.Tensor)), tf.float32)
         with beside(mask):
             return tf.where(mask, tf.convert_to_tensor(x, dtype), tf.convert_to_tensor(y, dtype))
 
