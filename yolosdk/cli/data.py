@@ -110,13 +110,13 @@ def anchors(
     size = parse_imgsz(imgsz) or (spec.input_size if spec else (416, 416))
     if not all(size):
         raise ConfigError(f"--imgsz {imgsz}: give sides above 0, such as 416")
-    letterbox = (fit or (spec and spec.preprocessing.fit)) == "letterbox"
+    resize: Any = fit or (spec.preprocessing.fit if spec else "stretch")
     heads = spec.detection.heads if spec else ()
     present = sorted({pair for head in heads for pair in head.anchors.own_px}, key=lambda pair: pair[0] * pair[1])
 
     dataset = open_dataset(data)
     samples = dataset.split(split) if split else dataset.for_training(seed).split("train")
-    sizes = box_sizes(samples, size, "letterbox" if letterbox else "stretch")
+    sizes = box_sizes(samples, size, resize)
     if count is None:
         count = len(heads[0].anchors.sizes_px) if heads else 9
     # Whole pixels, as in the stock cfgs. The quality is that of the rounded anchors.
@@ -125,8 +125,8 @@ def anchors(
     def described(pairs: Any) -> dict[str, Any]:
         return {"anchors": pairs, **dict(zip(("mean_iou", "recall"), anchor_quality(sizes, pairs), strict=True))}
 
-    result = {"boxes": len(sizes), "width": size[1], "height": size[0], "fit": "letterbox" if letterbox else "stretch"}
-    result |= described(fitted) | {"present": described(present) if present else None}
+    result = described(fitted) | {"boxes": len(sizes), "width": size[1], "height": size[0], "fit": resize}
+    result |= {"present": described(present) if present else None}
     if as_json:
         print_json(result)
     else:

@@ -127,6 +127,14 @@ class Dataset:
         splits.pop(ALL, None)
         return replace(self, splits=splits | seeded_split(pool, seed), split_seed=seed)
 
+    def fingerprint(self) -> str:
+        """Digest the class names, and the ids and labels of `train`."""
+        digest = hashlib.sha256(ascii(self.names).encode())
+        for sample in self.split("train"):
+            labels = np.column_stack([sample.boxes, sample.classes]).astype("<f4")
+            digest.update(ascii(sample.id).encode() + labels.tobytes())
+        return digest.hexdigest()[:16]
+
 
 def seeded_split(samples: Sequence[Sample], seed: int) -> dict[str, Sequence[Sample]]:
     """Hold out a fifth. The choice rests on the ids, so it survives a move, another order and most additions.

@@ -39,7 +39,7 @@ def repair_boxes(
     ordered = np.hstack([np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])])
     clipped = ordered.clip(0, np.tile(limits, 2))
     empty = (ordered[:, 2:] == ordered[:, :2]).any(axis=1)
-    kept = (clipped[:, 2:] > clipped[:, :2]).all(axis=1)
+    kept = np.asarray((clipped[:, 2:] > clipped[:, :2]).all(axis=1))
     found = {
         "boxes of zero size, dropped": empty,
         "boxes outside their image, dropped": ~kept & ~empty,

@@ -69,6 +69,8 @@ def is_number(text: str) -> bool:
 
 def parse_number(text: str) -> float:
     """Read a finite number with a decimal point or comma. Raises ValueError with the cause."""
+    if text.isdecimal() and len(text) < 16:
+        return float(text)
     written = text.strip().replace("\u2212", "-")
     if _THOUSANDS.fullmatch(written):
         raise ValueError(f"the comma in {written} could mark decimals or thousands: write a decimal point or nothing")

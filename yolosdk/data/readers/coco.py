@@ -100,8 +100,8 @@ class _Categories:
 
 def _annotation_files(source: Source) -> list[tuple[Path, str]]:
     if source.path.is_file():
-        folder = standard_split(source.root.name)
-        return [(source.path, split_in([source.path.stem]) or (folder if folder in ("train", "val", "test") else ALL))]
+        parent = standard_split(source.root.name)
+        return [(source.path, split_in([source.path.stem]) or (parent if parent in ("train", "val", "test") else ALL))]
     folders = nearest_branches(folders_in(source, "coco"))
     files = [(path, folder) for folder in folders for path in marked_files(folder, ".json")]
     # COCO's own folder holds captions and keypoints too.
