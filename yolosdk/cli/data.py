@@ -115,7 +115,7 @@ def anchors(
     present = sorted({pair for head in heads for pair in head.anchors.own_px}, key=lambda pair: pair[0] * pair[1])
 
     dataset = open_dataset(data)
-    samples = dataset.split(split) if split else dataset.for_training(seed).split("train")
+    samples = dataset.split(split) if split else dataset.for_training().split("train")
     sizes = box_sizes(samples, size, resize)
     if count is None:
         count = len(heads[0].anchors.sizes_px) if heads else 9
