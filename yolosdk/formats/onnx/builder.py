@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from itertools import count
 from typing import Any
 
@@ -112,12 +113,10 @@ class Builder:
 
     def finish(self) -> Any:
         """Give the `ModelProto`."""
-        from yolosdk import __version__
-
         self.model.opset_import.add(domain="", version=self.opset)
         self.model.ir_version = IR_VERSIONS[self.opset]
         self.model.graph.name = self.model.producer_name = "yolosdk"
-        self.model.producer_version = __version__
+        self.model.producer_version = version("yolosdk")
         return self.model
 
     def concat(self, xs: Sequence[Any], axis: int) -> Value:
