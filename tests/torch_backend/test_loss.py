@@ -1,5 +1,7 @@
 """The loss inside a user's own PyTorch code."""
 
+import runpy
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from torch.utils.data import DataLoader
 import yolosdk
 from benchmarks.dense_loss import dense_loss
 from benchmarks.loss_work import Work
+from tests.support import ROOT
 from yolosdk.spec import BoxLoss, Loss
 
 WORK = Work("yolov3-tiny", classes=3, batch=2, size=(64, 96), boxes=5)
@@ -131,3 +134,9 @@ def test_a_gradient_that_is_kept_is_not_overwritten_by_the_next(backend):
     for scale in (2, 3):
         gradients(backend.region_loss(work.spec, heads, truths).total * scale, heads)
     np.testing.assert_array_equal(view, before)
+
+
+def test_the_example_learns():
+    torch.manual_seed(0)
+    losses = runpy.run_path(str(ROOT / "examples/torch_loop.py"))["main"]()
+    assert losses[-1] < 0.9 * losses[0]

@@ -66,6 +66,15 @@ def test_a_made_split_is_stored_with_the_run(dataset):
     assert not set(split["train"]) & set(split["val"])
 
 
+def test_by_default_a_model_is_not_scored_on_the_images_that_it_trained_on(dataset):
+    unsplit, other = (Dataset(dataset.names, {"train": dataset.split("all")[skip:]}) for skip in (0, 1))
+    model = small_model()
+    outcome = model.train(unsplit, epochs=2)
+    scores = yolosdk.load(outcome.folder / "best.safetensors", backend="torch").evaluate(unsplit)
+    assert (scores.split, scores.images, scores.map50) == ("val", 4, pytest.approx(outcome.map50, abs=1e-6))
+    assert model.evaluate(other).images == 19
+
+
 def test_patience_and_callbacks_stop_a_run(dataset):
     frozen = {"schedule.rate": 0, "fixed_statistics": True, "validate_every": 1, "patience": 2}
     assert len(small_model().train(dataset, epochs=9, overrides=frozen).history) == 3

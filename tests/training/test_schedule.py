@@ -26,7 +26,9 @@ POLICIES = [
 @pytest.mark.parametrize("policy", POLICIES)
 def test_the_cfg_recipe_has_darknets_rate(policy, burn_in):
     debian_darknet("cfg/yolov3.cfg")
-    cfg, updates = small_cfg(f"learning_rate=.01\nmax_batches=500\nburn_in={burn_in}\n{policy}"), range(1, 501)
+    cfg = small_cfg(f"learning_rate=.01\nmax_batches=500\nburn_in={burn_in}\n{policy}")
+    # Before the sigmoid's step this Darknet subtracts unsigned numbers and gives 0. AlexeyAB's follows the formula.
+    updates = range(300 if "sigmoid" in policy else 1, 501)
     schedule = named_recipe("cfg", ModelSpec.from_cfg(cfg)).schedule
     found = [schedule.at(Moment(number, number / 500)) for number in updates]
     np.testing.assert_allclose(found, darknet_library.learning_rates(cfg, updates), rtol=2e-5, atol=1e-11)
@@ -38,6 +40,7 @@ def test_a_negative_step_applies_from_the_start_and_sgdr_restarts():
         return [schedule.at(Moment(number, number / 100)) for number in updates]
 
     assert rates("policy=steps\nsteps=-1,10\nscales=.1,10", 1, 9, 10) == pytest.approx([0.1, 0.1, 1])
+    assert rates("policy=sigmoid\nstep=50\ngamma=.1", 40) == pytest.approx([1 / (1 + np.exp(-1))])
     assert rates("policy=sgdr\nsgdr_cycle=10\nlearning_rate_min=0", 5, 10, 20, 30) == pytest.approx([0.5, 0, 0.5, 0])
 
 

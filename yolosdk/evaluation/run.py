@@ -50,10 +50,7 @@ def evaluate(
 
     if batch < 1:
         raise ConfigError(f"the batch is {batch}: use 1 or more")
-    if split is None and dataset.split_seed is not None and detector.spec.names == dataset.names:
-        message = f"{dataset.source} has no splits, so all its images are scored: if the model was trained on it, use "
-        warnings.warn(f"{message}--split val", YoloSdkWarning, stacklevel=2)
-    split = split or dataset.default_split
+    dataset, split = _chosen_split(detector.spec, dataset, split)
     samples = dataset.split(split)
     rules = Protocol(protocol or default_protocol(dataset, samples), match_iou, max_detections)
     to_dataset = _dataset_classes(detector.spec, dataset, samples)
@@ -69,6 +66,17 @@ def evaluate(
     ]
     results = Results.of(found)
     return Scores(results[results.class_id >= 0], dataset, split, samples, rules, conf)
+
+
+def _chosen_split(spec: ModelSpec, dataset: Dataset, split: str | None) -> tuple[Dataset, str]:
+    """Where a dataset has no `val`, that name means the images that training holds out."""
+    if split == "val" and "val" not in dataset.splits:
+        return dataset.for_training(), split
+    if split is None and spec.trained_on and dataset.default_split == "all":
+        divided = dataset.for_training()
+        if divided.fingerprint() == spec.trained_on:
+            return divided, "val"
+    return dataset, split or dataset.default_split
 
 
 def _dataset_classes(spec: ModelSpec, dataset: Dataset, samples: Sequence[Sample]) -> np.ndarray:

@@ -49,6 +49,9 @@ class ModelSpec(Frozen):
     suppression: Suppression = Field(default_factory=Suppression)
     names: tuple[str, ...] | None = None
     training: CfgTraining = Field(default_factory=CfgTraining)
+    trained_on: str | None = None
+    """The fingerprint of the labels that yolosdk trained it on. A run resumes only on those, and they are not scored
+    by default."""
     dialect: DialectName = "alexeyab"
     """Where the values came from, for reports and for writing a cfg. No computation asks."""
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -64,7 +65,7 @@ class Learner:
     def accumulate(self, batch: "Batch", passes: int, seen_before: int) -> np.ndarray:
         """Take the gradient of this process's part of a batch, and give its three terms, summed over the images."""
         terms, edges = np.zeros(3, np.float32), np.linspace(0, self.count, passes + 1).astype(int).tolist()
-        for start, stop in zip(edges, edges[1:], strict=False):
+        for start, stop in pairwise(edges):
             part = slice(start, stop)
             truths = Truths(
                 *pad_on_host(batch.boxes[part], batch.classes[part], batch.weights[part], self._backend.bucket)

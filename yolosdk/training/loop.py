@@ -89,9 +89,8 @@ class Loop:
         size = recipe.sizing.largest(self._spec.input_size, self._spec.detection.stride)
         passes = self._learner.passes_that_fit(size, max(len(sample.boxes) for sample in samples))
         if passes > recipe.subdivisions and self._keeper:
-            self._keeper.tell(
-                f"a batch does not fit in memory: accumulating {passes} x {math.ceil(self._learner.count / passes)} images"
-            )
+            each = math.ceil(self._learner.count / passes)
+            self._keeper.tell(f"a batch does not fit in memory: accumulating {passes} x {each} images")
         position.passes = min(max(passes, position.passes), recipe.batch // self._cluster.size)
         position.seconds = self._agreed(self._clock())[0]
         if not position.updates:

@@ -20,8 +20,6 @@ class Plan(Frozen):
     seconds: PositiveFloat | None = None
     train_images: PositiveInt
     val_images: PositiveInt
-    fingerprint: str
-    """Of the training labels, so that a run does not resume on other data."""
     options: dict[str, Any]
     """What was asked for, as a config file would say it."""
 

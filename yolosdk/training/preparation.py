@@ -1,12 +1,10 @@
 """From what was asked for to the first snapshot of a run. Whatever can be refused is refused here."""
 
-import hashlib
 import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from yolosdk.backend import Backend
@@ -91,6 +89,7 @@ def prepare(
     model = starting_model(
         StoredModel(given.spec, given.weights, source=given.source), names, samples, recipe, request.imgsz, seed, tell
     )
+    model = replace(model, spec=model.spec.replace(trained_on=dataset.fingerprint()))
     plan = Plan(
         recipe=recipe,
         seed=seed,
@@ -98,14 +97,14 @@ def prepare(
         seconds=seconds,
         train_images=len(samples),
         val_images=len(dataset.split("val")),
-        fingerprint=fingerprint(dataset),
         options=origin | {"recipe": "tuned", "seed": seed} | ({"time": seconds} if seconds else {}) | request.options(),
     )
     return Snapshot(model, state, plan, Position())
 
 
-def check_resumable(plan: Plan, dataset: Dataset, request: Request, place: object) -> None:
+def check_resumable(start: Snapshot, dataset: Dataset, request: Request, place: object) -> None:
     """A resumed run is the same run, so the options that are given again must say what they said."""
+    plan = start.plan
     changed = [
         f"--{key.replace('_', '-')}" for key, value in request.options().items() if plan.options.get(key) != value
     ]
@@ -115,19 +114,10 @@ def check_resumable(plan: Plan, dataset: Dataset, request: Request, place: objec
         raise TrainingError(
             f"{place}: this run began with another value of {changed[0]}: leave it out, or start a new run"
         )
-    if fingerprint(dataset) != plan.fingerprint:
+    if dataset.fingerprint() != start.model.spec.trained_on:
         raise TrainingError(
             f"{place}: the labels in {dataset.source} are not those that this run began with: start a new run"
         )
-
-
-def fingerprint(dataset: Dataset) -> str:
-    digest = hashlib.sha256(repr(dataset.names).encode())
-    for sample in dataset.split("train"):
-        digest.update(
-            repr(sample.id).encode() + np.column_stack([sample.boxes, sample.classes]).astype("<f4").tobytes()
-        )
-    return digest.hexdigest()[:16]
 
 
 def _budget(request: Request, recipe: Recipe, images: int) -> tuple[int | None, float | None]:

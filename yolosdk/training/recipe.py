@@ -90,7 +90,7 @@ def _cfg(spec: ModelSpec) -> Recipe:
     own = spec.training
     if own.unsupported:
         raise ConfigError(
-            f"the recipe cfg cannot follow {', '.join(own.unsupported)}: remove that from the cfg, or use the recipe tuned"
+            f"the recipe cfg cannot follow {', '.join(own.unsupported)}: remove that from the file, or use tuned"
         )
     shared = {key: value for key, value in own if key in Schedule.model_fields}
     sizing = Sizing(

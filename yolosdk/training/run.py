@@ -71,7 +71,7 @@ def train(
 
     dataset = open_dataset(data).for_training()
     if folder is not None:
-        check_resumable(start.plan, dataset, request, folder.path)
+        check_resumable(start, dataset, request, folder.path)
     else:
         assert model is not None
         named = {"model": model.source, "data": str(data) if isinstance(data, str | Path) else None} | (origin or {})

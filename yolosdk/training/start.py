@@ -81,9 +81,8 @@ def _with_classes(model: StoredModel, names: tuple[str, ...], tell: Tell) -> Sto
             weights[f"{layer}.{role}"] = after.reshape(-1, *before.shape[2:])
     heads = tuple(head.replace(loss=head.loss.replace(balance=None)) for head in spec.detection.heads)
     detection = spec.detection.replace(num_classes=count, heads=heads)
-    tell(
-        f"heads at layers {', '.join(map(str, _predictors(spec)))} replaced for {count} classes, {len(kept)} kept by name"
-    )
+    replaced = ", ".join(map(str, _predictors(spec)))
+    tell(f"heads at layers {replaced} replaced for {count} classes, {len(kept)} kept by name")
     return replace(
         model,
         spec=spec.replace(graph=spec.graph.replace(layers=layers), detection=detection, names=names),
