@@ -69,6 +69,11 @@ def test_a_tape_outside_a_function_reaches_variables(compiled):
     assert_expected((total, tape.gradient(total, heads)))
 
 
+def test_a_function_can_return_the_whole_loss(eager):
+    loss = tf.function(lambda heads: eager.region_loss(SPEC, heads, eager.truths(BOXES, CLASSES)))(tensors())
+    np.testing.assert_allclose([loss.total, loss.box], [EXPECTED.total, EXPECTED.box], rtol=1e-5)
+
+
 def test_lists_of_tensors_of_unknown_length(compiled):
     @tf.function(input_signature=[[tf.TensorSpec([None, 4])] * 3, [tf.TensorSpec([None], tf.int64)] * 3])
     def function(boxes, classes):
@@ -110,7 +115,8 @@ def test_results_stay_on_the_device_of_the_inputs(request, backend):
     heads, truths = [other.ops.asarray(head) for head in HEADS], other.truths(BOXES, CLASSES)
     total, gradients = loss_and_gradients(backend, heads, backend.truths(BOXES, CLASSES))
     dense = backend.build_targets(SPEC, truths, input_size=SIZE).dense()
-    results = [total, *gradients, *dense, backend.reorg(heads[0]), *backend.decode(SPEC, heads)]
+    loss = backend.region_loss(SPEC, heads, truths)
+    results = [total, loss.box, loss.invalid, *gradients, *dense, backend.reorg(heads[0]), *backend.decode(SPEC, heads)]
     assert {backend.device_of(result) for result in results} == {"cpu:1"}
     assert_expected((total, gradients))
 

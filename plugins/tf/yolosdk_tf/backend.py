@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -40,6 +42,14 @@ UNCOMPILED_STEPS = 100
 """A train step is a graph in any case, so XLA repays its few seconds only in a longer run."""
 
 
+class PlacedLoss(RegionLoss):
+    """A loss whose terms are sliced from `summary` on its own device, and not on TensorFlow's default one."""
+
+    def __getattribute__(self, name: str) -> Any:
+        with devices.beside(self[2]) if isinstance(getattr(RegionLoss, name, None), property) else nullcontext():
+            return super().__getattribute__(name)
+
+
 class TensorFlowBackend(Backend):
     name = "tf"
 
@@ -74,6 +84,10 @@ class TensorFlowBackend(Backend):
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return Traced(function, jit=True, eager_calls=EAGER_CALLS if self.config.compile == "auto" else 0)
+
+    def without_autodiff(self) -> AbstractContextManager[Any]:
+        """Operators and slices run on the device of the scope, wherever their inputs lie."""
+        return tf.device(devices.to_native(self.device)) if tf.executing_eagerly() else nullcontext()
 
     def bucket(self, count: int) -> int:
         """Crowds take quarter steps, since their padding costs memory."""
@@ -123,7 +137,7 @@ class TensorFlowBackend(Backend):
 
     @plain_python
     def region_loss(self, *args: Any, **options: Any) -> RegionLoss:
-        return super().region_loss(*args, **options)
+        return PlacedLoss(*super().region_loss(*args, **options))
 
     @plain_python
     def decode(self, spec: DetectionSpec, heads: Sequence[Tensor], **options: Any) -> Decoded:
@@ -156,7 +170,10 @@ class TensorFlowBackend(Backend):
 
     def _stage(self, function: Callable[..., Any], static: tuple[Any, ...], compiled: bool) -> Callable[..., Any]:
         """Every stage gains from XLA, so `compile` alone chooses the moment."""
-        stage = super()._stage(function, static, self.config.compile is not False)
+        stage: Callable[..., Any] = partial(function, self.ops, *static)
+        if self.config.compile is not False:
+            key = (function, static)
+            stage = self._compiled.get(key) or self._compiled.setdefault(key, self.compile(stage))
 
         def run(*tensors: Any) -> Any:
             with devices.beside(tf.nest.flatten(tensors[0])[0]):
