@@ -53,8 +53,9 @@ def best_overlap(ops: ArrayOps, boxes: Boxes, truths: Boxes, valid: Tensor, *, n
         best = name = None
         for some in truth_chunks:
             left, top, right, bottom, truth_area = [field[images, some] for field in others]
-            width = ops.clip(x2, left, right) - ops.clip(x1, left, right)
-            height = ops.clip(y2, top, bottom) - ops.clip(y1, top, bottom)
+            # With a negative height the share is 0 or less, so one clamp is enough.
+            width = ops.maximum(ops.minimum(x2, right) - ops.maximum(x1, left), 0)
+            height = ops.minimum(y2, bottom) - ops.maximum(y1, top)
             # IoU rises with this share of the two areas, which takes one pass less to compute.
             share = width * height / (area + truth_area)
             highest = ops.max(share, 1)
@@ -64,7 +65,7 @@ def best_overlap(ops: ArrayOps, boxes: Boxes, truths: Boxes, valid: Tensor, *, n
             best = highest if best is None else ops.maximum(best, highest)
         shares.append(best)
         names.append(name)
-    share = join(ops, shares, 0)
+    share = ops.maximum(join(ops, shares, 0), 0)
     return Overlap(share / (1 - share), join(ops, names, 0) if name_truth else None)
 
 

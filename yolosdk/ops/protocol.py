@@ -19,7 +19,7 @@ class ArrayOps(Protocol):
     have one dtype, and index tensors are only added and multiplied. Results lie on the device of the inputs, and no
     primitive copies to the host.
 
-    A framework without a compiler may also supply `highest_iou(boxes, truths)`: for corners [B, 4, S] and [B, 4, M],
+    A backend with a faster way may also supply `highest_iou(boxes, truths)`: for corners [B, 4, S] and [B, 4, M],
     each box's highest IoU, [B, S]. A truth without area meets nothing.
     """
 

@@ -57,7 +57,7 @@ class BatchNorm(Frozen):
 
     epsilon: PositiveFloat = 1e-5
     momentum: float = Field(default=0.1, gt=0, le=1)
-    """The share of each batch in the running statistics."""
+    """The share of each batch in the running statistics, which take its unbiased variance."""
 
 
 class Graph(Frozen):

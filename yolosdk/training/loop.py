@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from yolosdk.backend import Backend, Cluster, Weights
+from yolosdk.backend.memory import keeping_freed_memory
 from yolosdk.data import Sample
 from yolosdk.data.loader import Batch, BatchRequest, Loader
 from yolosdk.errors import TrainingError
@@ -65,6 +66,7 @@ class Loop:
                     cache_bytes=recipe.cache_mb * MIB,
                 )
             )
+            stack.enter_context(keeping_freed_memory())
             signalled = stack.enter_context(_catching_signals())
             self._check_memory(samples)
             for callback in self._callbacks():
