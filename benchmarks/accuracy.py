@@ -33,7 +33,7 @@ def train_peer(
 
     models, compute_loss = import_pytorchyolo("models"), import_pytorchyolo("utils.loss").compute_loss
     samples, cfg, weights = dataset.split("train"), folder / "peer.cfg", folder / "peer.weights"
-    start = starting_model(model.stored, dataset.names, samples, named_recipe("cfg", model.spec), None, seed, print)
+    start = starting_model(model.stored, dataset.names, samples, named_recipe("cfg", model.stored), None, seed, print)
     yolosdk.Model(replace(start, files=())).export(weights)
     network = models.Darknet(str(cfg))
     network.load_darknet_weights(str(weights))

@@ -7,6 +7,7 @@ import numpy as np
 
 import yolosdk
 from benchmarks.harness import Row, Settings, measure, run
+from benchmarks.loss_work import random_boxes
 from yolosdk.backend import Backend, Truths
 from yolosdk.gluoncv import YOLOV3PrefetchTargetGenerator
 from yolosdk.spec import DetectionSpec
@@ -61,14 +62,6 @@ class Batch:
             boxes = nd.concat(middle - half, middle + half, dim=3)
             parts.append([field.reshape((0, -3, -1)) for field in (boxes, objectness, centre, scale, classes)])
         return [nd.concat(*fields, dim=1) for fields in zip(*parts, strict=True)]
-
-
-def random_boxes(random: np.random.Generator, shape: tuple[int, int], size: tuple[int, int]) -> np.ndarray:
-    """Give boxes [B, M, 4] inside the input, with sides from 2 pixels to nearly all of it."""
-    extent = np.array(size[::-1])
-    sides = np.exp(random.uniform(np.log(2), np.log(0.95 * extent), (*shape, 2)))
-    low = random.random((*shape, 2)) * (extent - sides)
-    return np.concatenate([low, low + sides], -1).astype(np.float32)
 
 
 def rows(settings: Settings) -> Iterator[Row]:

@@ -65,6 +65,18 @@ def measure(work: Callable[[], object], settings: Settings, *, seconds: float = 
     return Timing(statistics.median(times or [first]), first)
 
 
+def side_by_side(
+    ours: Callable[[], object], peer: Callable[[], object], settings: Settings, *, seconds: float = 0.4
+) -> tuple[Timing, float]:
+    """Time both in alternating rounds, so that a machine that drifts slows both. Give our timing and the peer's ms."""
+    rounds = [
+        (measure(ours, settings, seconds=seconds), measure(peer, settings, seconds=seconds))
+        for _ in range(1 if settings.quick else 5)
+    ]
+    own, other = (statistics.median(timing.ms for timing in side) for side in zip(*rounds, strict=True))
+    return Timing(own, rounds[0][0].first_ms), other
+
+
 def run(rows: Callable[[Settings], Iterable[Row]]) -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--device", default="cpu")

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 import yolosdk
-from benchmarks.harness import SHARED, Row, Settings, Timing, measure, run
+from benchmarks.harness import SHARED, Row, Settings, measure, run, side_by_side
 from yolosdk.spec import Size
 
 MODELS = SHARED / "data/models"
@@ -42,13 +42,19 @@ class OpenCvDetector:
         return np.column_stack([boxes, scores, classes])[kept]
 
 
-def each_photo(detect: Callable[[Path], object], photos: list[Path], settings: Settings) -> Timing:
-    timing = measure(lambda: [detect(photo) for photo in photos], settings, seconds=3)
-    return replace(timing, ms=timing.ms / len(photos))
-
-
-def timed(model: yolosdk.Model, photos: list[Path], settings: Settings, **options: Any) -> Timing:
-    return each_photo(lambda photo: model.predict(photo, **options), photos, settings)
+def row(
+    work: str,
+    model: yolosdk.Model,
+    peer: OpenCvDetector,
+    photos: list[Path],
+    target: float,
+    settings: Settings,
+    **options: Any,
+) -> Row:
+    timing, peer_ms = side_by_side(
+        lambda: [model.predict(photo, **options) for photo in photos], lambda: list(map(peer.detect, photos)), settings
+    )
+    return Row(work, replace(timing, ms=timing.ms / len(photos)), PEER, peer_ms / len(photos), target)
 
 
 def check(model: yolosdk.Model, peer: OpenCvDetector, photos: list[Path]) -> None:
@@ -59,7 +65,7 @@ def check(model: yolosdk.Model, peer: OpenCvDetector, photos: list[Path]) -> Non
         np.testing.assert_allclose(found.xyxy, rows[:, :4].clip(0, [found.width, found.height] * 2), atol=0.1)
 
 
-def int8_rows(photos: list[Path], devices: list[str], peer_ms: float, settings: Settings) -> Iterator[Row]:
+def int8_rows(photos: list[Path], devices: list[str], peer: OpenCvDetector, settings: Settings) -> Iterator[Row]:
     """Calibration uses COCO photos, so that none of the scored images takes part."""
     others = sorted((SHARED / "data/datasets/tiny-coco").rglob("*.jpg"))
     original = yolosdk.load(TINY, backend="onnx", device=settings.device)
@@ -72,22 +78,21 @@ def int8_rows(photos: list[Path], devices: list[str], peer_ms: float, settings: 
                 after = model.evaluate(VOC100, protocol="voc", rect=True).map50
                 work += f" (AP50 on voc100 {before:.3f} to {after:.3f})"
                 assert after >= before - 0.01, work
-            yield Row(work, timed(model, photos, settings, rect=True), PEER, peer_ms, 2)
+            yield row(work, model, peer, photos, 2, settings, rect=True)
 
 
 def rows(settings: Settings) -> Iterator[Row]:
-    photos = sorted((VOC100 / "JPEGImages").glob("*.jpg"))[: 2 if settings.quick else 20]
+    photos = sorted((VOC100 / "JPEGImages").glob("*.jpg"))[: 2 if settings.quick else 12]
     devices = [settings.device, *(["openvino"] if settings.device == "cpu" and find_spec("openvino") else [])]
     for cfg, target in ((FASTEST, 2), (TINY, 1.25)):
         peer = OpenCvDetector(cfg, yolosdk.load(cfg).spec.input_size)
-        peer_ms = each_photo(peer.detect, photos, settings).ms
         for device in devices:
             for dialect in ("opencv", "alexeyab"):
                 model = yolosdk.load(cfg, dialect=dialect, backend="onnx", device=device)
                 if dialect == "opencv":
                     check(model, peer, photos)
-                yield Row(f"{cfg.stem}, {device}, {dialect}", timed(model, photos, settings), PEER, peer_ms, target)
-    yield from int8_rows(photos, devices, peer_ms, settings)
+                yield row(f"{cfg.stem}, {device}, {dialect}", model, peer, photos, target, settings)
+    yield from int8_rows(photos, devices, peer, settings)
     for device in devices:
         command = [sys.executable, "-m", "yolosdk", "predict", str(TINY), str(photos[0]), "--json", "--device", device]
         start = measure(lambda command=command: subprocess.run(command, check=True, capture_output=True), settings)

@@ -11,7 +11,7 @@ import numpy as np
 
 import yolosdk
 from benchmarks import darknet_library
-from benchmarks.harness import Row, Settings, measure, run
+from benchmarks.harness import Row, Settings, measure, run, side_by_side
 from benchmarks.loss_work import Work, check, ours, pytorchyolo
 from yolosdk.spec.cfg import cfg_text
 
@@ -24,31 +24,30 @@ def rows(settings: Settings) -> Iterator[Row]:
     for boxes in (8, 50):
         work = replace(base, boxes=boxes)
         expected, darknet_ms = darknet(work, settings)
-        peers = {"Darknet's C": darknet_ms}
-        if peer := pytorchyolo(work):
-            peers["pytorchyolo"] = measure(peer, settings).ms
-        fastest = min(peers, key=peers.get)
         for name, compiled, target in WAYS:
             if name != "tf" or find_spec("tensorflow"):
-                yield row(work, name, compiled, expected, settings, fastest, peers[fastest], target)
+                yield row(work, name, compiled, expected, darknet_ms, target, settings)
         work = replace(work, dialect="alexeyab")
-        expected = ours(yolosdk.get_backend("numpy"), work)()
-        yield row(work, "torch", True, expected, settings, fastest, peers[fastest], 7)
+        yield row(work, "torch", True, ours(yolosdk.get_backend("numpy"), work)(), darknet_ms, 7, settings)
     for boxes in (8, 30):
         work = replace(base, preset="yolov2", classes=20, boxes=boxes)
-        expected, darknet_ms = darknet(work, settings)
-        yield row(work, "torch", True, expected, settings, "Darknet's C", darknet_ms, 5)
+        yield row(work, "torch", True, *darknet(work, settings), 5, settings)
     yield from reorg_rows(settings)
 
 
-def row(work: Work, name: str, compiled: bool, expected, settings: Settings, *peer) -> Row:
+def row(work: Work, name: str, compiled: bool, expected, darknet_ms: float, target, settings: Settings) -> Row:
+    """The peer is the faster of Darknet and pytorchyolo, which has no region loss."""
     backend = yolosdk.get_backend(name, device="cpu", compile=compiled and not settings.quick)
-    step = ours(backend, work)
+    step, peers = ours(backend, work), {"Darknet's C": darknet_ms}
     first = measure(lambda: check(backend, step(), expected), replace(settings, quick=True))
-    timing = replace(measure(step, settings), first_ms=first.first_ms)
+    if work.preset != "yolov2" and (peer := pytorchyolo(work)):
+        timing, peers["pytorchyolo"] = side_by_side(step, peer, settings, seconds=0.25)
+    else:
+        timing = measure(step, settings)
     zeros = [np.zeros_like(head) for head in work.heads]
-    floor = measure(lambda: [array.fill(0) for array in zeros], settings, seconds=0.2)
-    return Row(f"Loss, {name} {'compiled' if compiled else 'eager'}: {work}", timing, *peer, floor_ms=floor.ms)
+    floor = measure(lambda: [array.fill(0) for array in zeros], settings, seconds=0.1)
+    label, fastest = f"Loss, {name} {'compiled' if compiled else 'eager'}: {work}", min(peers, key=peers.get)
+    return Row(label, replace(timing, first_ms=first.first_ms), fastest, peers[fastest], target, floor.ms)
 
 
 def darknet(work: Work, settings: Settings) -> tuple[list[np.ndarray], float]:

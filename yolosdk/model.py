@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
 from yolosdk.backend import Backend, Capability, Network, Weights, get_backend
+from yolosdk.errors import BackendError
 from yolosdk.files import StrPath
 from yolosdk.formats import StoredModel, read_model, write_model
 from yolosdk.spec import ModelSpec, Size
@@ -98,16 +99,30 @@ class Model:
         """The framework's own module. From here on it holds the weights: what changes it changes this model."""
         with self._lock:
             if self._live is None:
-                backend = self.backend() if self._backend else self.backend("train")
+                try:
+                    backend = self.backend("train")
+                except BackendError:  # One that only runs networks was chosen, or is all there is.
+                    backend = self.backend()
                 self._live, self._detector = (
                     backend.build_network(self.spec.graph, self._stored.complete().weights),
                     None,
                 )
             return self._live.native
 
+    @overload
+    def predict(self, source: Any, *, stream: Literal[False] = False, **options: Any) -> "list[Detections]": ...
+    @overload
+    def predict(self, source: Any, *, stream: Literal[True], **options: Any) -> "Iterator[Detections]": ...
     def predict(
         self, source: Any, *, stream: bool = False, **options: Any
     ) -> "list[Detections] | Iterator[Detections]":
+        """Detect in files, folders, globs, arrays, PIL images or video, giving a result for each image or frame.
+
+        Args:
+            stream: Yield the results one by one, in constant memory, in place of a list.
+            options: `conf`, `iou`, `agnostic`, `classes`, `imgsz`, `rect`, `max_detections`, `bgr`, `batch`, `tile`,
+                `overlap`, `exif` and `on_error`.
+        """
         from yolosdk.inference import predict
 
         results = predict(self.detector(), source, **options)

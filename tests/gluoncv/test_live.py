@@ -34,7 +34,8 @@ def spec_for(classes, size):
 
 def random_batch(random, spec, size, *, mixup, most=4):
     """Give up to `most` boxes an image, padded. In about half of the batches the last lies on the first."""
-    from benchmarks.gluoncv_targets import Batch, random_boxes
+    from benchmarks.gluoncv_targets import Batch
+    from benchmarks.loss_work import random_boxes
 
     shape = (random.integers(1, 4), most)
     boxes, classes = random_boxes(random, shape, size), random.integers(spec.num_classes, size=shape)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import yolosdk
-from benchmarks.gluoncv_targets import random_boxes
+from benchmarks.loss_work import random_boxes
 from tests.support import ROOT
 from yolosdk.errors import BackendError, TruthError
 from yolosdk.ops import Boxes, best_overlap

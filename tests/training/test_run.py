@@ -55,7 +55,7 @@ def test_a_budget_in_seconds_ends_with_its_schedule(dataset):
     watcher = Watcher()
     small_model().train(dataset, time=1.5, callbacks=[watcher])
     assert watcher.updates[-1].progress == 1
-    schedule = named_recipe("tuned", small_model().spec, pretrained=False).schedule
+    schedule = named_recipe("tuned", small_model().stored).schedule
     assert watcher.updates[-1].rate == pytest.approx(schedule.rate * schedule.final_share)
 
 
@@ -171,9 +171,9 @@ def test_t8_memory_is_tried_at_the_largest_size_before_the_first_step(dataset, m
 
 @pytest.mark.parametrize("recipe", ["tuned", "cfg"])
 def test_t7_a_cfg_that_forbids_flips_or_hue_shifts_is_obeyed(recipe):
-    augmentation = named_recipe(recipe, small_model(net="flip=0\nhue=0").spec).augmentation
+    augmentation = named_recipe(recipe, small_model(net="flip=0\nhue=0").stored).augmentation
     assert (augmentation.flip, augmentation.flip_vertical, augmentation.hue) == (0, 0, 0)
-    augmentation = named_recipe(recipe, small_model(net="hue=.1").spec).augmentation
+    augmentation = named_recipe(recipe, small_model(net="hue=.1").stored).augmentation
     assert augmentation.flip > 0 and augmentation.hue > 0
 
 

@@ -29,14 +29,14 @@ def test_the_cfg_recipe_has_darknets_rate(policy, burn_in):
     cfg = small_cfg(f"learning_rate=.01\nmax_batches=500\nburn_in={burn_in}\n{policy}")
     # Before the sigmoid's step this Darknet subtracts unsigned numbers and gives 0. AlexeyAB's follows the formula.
     updates = range(300 if "sigmoid" in policy else 1, 501)
-    schedule = named_recipe("cfg", ModelSpec.from_cfg(cfg)).schedule
+    schedule = named_recipe("cfg", read_model(cfg)).schedule
     found = [schedule.at(Moment(number, number / 500)) for number in updates]
     np.testing.assert_allclose(found, darknet_library.learning_rates(cfg, updates), rtol=2e-5, atol=1e-11)
 
 
 def test_a_negative_step_applies_from_the_start_and_sgdr_restarts():
     def rates(keys, *updates):
-        schedule = named_recipe("cfg", small_model(net=f"learning_rate=1\nmax_batches=100\n{keys}").spec).schedule
+        schedule = named_recipe("cfg", small_model(net=f"learning_rate=1\nmax_batches=100\n{keys}").stored).schedule
         return [schedule.at(Moment(number, number / 100)) for number in updates]
 
     assert rates("policy=steps\nsteps=-1,10\nscales=.1,10", 1, 9, 10) == pytest.approx([0.1, 0.1, 1])
@@ -113,7 +113,7 @@ def test_the_cfg_recipe_makes_darknets_updates(dataset, tmp_path):
     model.export("start.weights")
     model.train(dataset, recipe="cfg")
 
-    augmentation = named_recipe("cfg", spec).augmentation
+    augmentation = named_recipe("cfg", model.stored).augmentation
     with Loader(dataset.split("train"), seed=0) as loader:
         batches = list(loader.batches(BatchRequest(start, 2, (32, 32), augmentation) for start in range(0, 24, 2)))
     images = [batch.images.transpose(0, 3, 1, 2).astype(np.float32, order="C") / 255 for batch in batches]

@@ -17,7 +17,7 @@ from yolosdk.training.start import starting_model
 
 def started(model, names, samples, recipe="cfg", size=None, **changes):
     notes = []
-    chosen = named_recipe(recipe, model.spec).overridden(changes)
+    chosen = named_recipe(recipe, model).overridden(changes)
     return starting_model(model, names, samples, chosen, size, 0, notes.append), " ".join(notes)
 
 

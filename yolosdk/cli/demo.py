@@ -16,7 +16,7 @@ def demo(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to work. By default, a new folder in runs/.")
     ] = None,
-    time: Annotated[float, typer.Option(metavar="SECONDS", help="How long to train.")] = 40,
+    epochs: Annotated[float, typer.Option(help="How long to train.")] = 20,
     seed: Annotated[int, typer.Option(min=0, help="For the images and the training.")] = 0,
     backend: BackendOption = None,
     device: DeviceOption = None,
@@ -43,7 +43,7 @@ def demo(
     model = load(
         ModelSpec.preset("yolov3-tiny", num_classes=len(dataset.names), width=0.25), imgsz=SIDE, backend=chosen
     )
-    model.train(folder / "shapes", time=time, batch=16, seed=seed, out=folder, overrides={"anchors": "fit"})
+    model.train(folder / "shapes", epochs=epochs, batch=16, seed=seed, out=folder, overrides={"anchors": "fit"})
     scores = model.evaluate(folder / "shapes", split="test", protocol="voc")
     note(f"the pictures are in {folder / 'detections.jpg'}. Next, try:")
     note(f"  yolosdk predict {folder / 'best.safetensors'} {folder / 'shapes/JPEGImages'} --out {folder / 'found'}")

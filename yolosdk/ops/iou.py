@@ -42,8 +42,9 @@ def best_overlap(ops: ArrayOps, boxes: Boxes, truths: Boxes, valid: Tensor, *, n
     if not name_truth and (kernel := getattr(ops, "highest_iou", None)):
         return Overlap(kernel(ops.concat([low, high], 1), ops.concat([truth_low, truth_high], 1)), None)
     own = [field[:, None] for field in (low[:, 0], low[:, 1], high[:, 0], high[:, 1], product(boxes.size)[:, 0])]
-    other = ops.concat([truth_low, truth_high, product(truths.size)], 1)
-    others = [other[:, field, :, None] for field in range(5)]
+    # With a truth's fields side by side, a compiler vectorises over the many slots, and not over the few truths.
+    other = ops.concat([ops.permute_dims(part, (0, 2, 1)) for part in (truth_low, truth_high, product(truths.size))], 2)
+    others = [other[:, :, field : field + 1] for field in range(5)]
 
     (batch, _, slots), count = ops.shape(low), ops.shape(valid)[1]
     image_chunks, truth_chunks = _chunks(ops.chunk_size(low), batch, count, slots)

@@ -72,9 +72,7 @@ def prepare(
 
     recipe = request.recipe or "tuned"
     if isinstance(recipe, str):
-        recipe = named_recipe(
-            recipe, given.spec, pretrained=bool(given.weights), keep_classes=bool(request.keep_classes)
-        )
+        recipe = named_recipe(recipe, given, keep_classes=bool(request.keep_classes))
     recipe = request.applied_to(recipe)
     rate_scales(recipe, given.spec.graph)
     updates, seconds = _budget(request, recipe, len(samples))

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, Positiv
 
 from yolosdk.data.augment import Augmentation
 from yolosdk.errors import ConfigError, suggest
+from yolosdk.formats import StoredModel
 from yolosdk.spec import Assignment, BoxLoss, Loss, ModelSpec, ObjectnessLoss
 from yolosdk.spec.base import Fraction, Frozen, explain
 from yolosdk.training.schedule import Schedule, Sizing
@@ -80,10 +81,11 @@ class Recipe(Frozen):
             raise ConfigError(f"the recipe's {explain(cause)}") from None
 
 
-def named_recipe(name: str, spec: ModelSpec, *, pretrained: bool = True, keep_classes: bool = False) -> Recipe:
+def named_recipe(name: str, model: StoredModel, *, keep_classes: bool = False) -> Recipe:
+    """Give a recipe's values for a starting model."""
     if name not in RECIPES:
         raise ConfigError(f"unknown recipe {name!r}: {suggest(name, RECIPES)}")
-    return _cfg(spec) if name == "cfg" else _tuned(spec, pretrained, keep_classes)
+    return _cfg(model.spec) if name == "cfg" else _tuned(model, keep_classes)
 
 
 def _cfg(spec: ModelSpec) -> Recipe:
@@ -113,30 +115,37 @@ def _cfg(spec: ModelSpec) -> Recipe:
     )
 
 
-def _tuned(spec: ModelSpec, pretrained: bool, keep_classes: bool) -> Recipe:
+def _tuned(model: StoredModel, keep_classes: bool) -> Recipe:
+    spec, pretrained = model.spec, bool(model.weights)
     recipe = Recipe(
         batch=4,
-        schedule=Schedule(rate=5e-4 if pretrained else 2e-3, burn_in=50, burn_in_share=0.1),
+        schedule=Schedule(rate=1e-3 if pretrained else 2e-3, burn_in=50, burn_in_share=0.1),
         optimizer="adamw",
         decay=0.05,
         average_share=0.1,
         rules=HeadRules(
-            assignment=Assignment(extra_anchor_iou=0.3, ignore_iou=None, class_collision="last"),
+            assignment=Assignment(extra_anchor_iou=0.3, neighbour_cells=True, ignore_iou=None, class_collision="last"),
             loss=Loss(box=BoxLoss(form="ciou"), objectness=ObjectnessLoss(target="iou")),
+            scale_x_y=2,
         ),
         anchors="auto",
         rectangular=True,
         augmentation=Augmentation(
             placement="scale_shift",
             fit=spec.preprocessing.fit,
-            scale=(0.75, 1.33),
+            scale=(0.7, 1.4),
             shift=0.1,
+            mosaic=0.5,
+            min_visible=0.25,
+            min_side_px=2,
             flip=0.5 if spec.training.flip else 0,
             hue=0 if spec.training.hue == 0 else 0.015,
             saturation=1.3,
             exposure=1.3,
         ),
+        calm_share=0.15,
         statistics_momentum=0.1,
+        freeze=_stem(model),
         precision="auto",
     )
     if keep_classes:
@@ -145,6 +154,16 @@ def _tuned(spec: ModelSpec, pretrained: bool, keep_classes: bool) -> Recipe:
             {"rules": None, "anchors": "keep", "rectangular": False, "fixed_statistics": True, "schedule.rate": 1e-4}
         )
     return recipe
+
+
+def _stem(model: StoredModel) -> int:
+    """Count the leading layers that have weights, and see the image at more than an eighth of its size.
+
+    They take a large part of a step, and what they have learnt suits most images.
+    """
+    graph = model.spec.graph
+    shapes, limit = graph.shapes(), min([*model.missing_layers, min(graph.outputs) - 1])
+    return next((index for index in range(limit) if shapes[index].width * 8 <= shapes[-1].width), limit)
 
 
 def _set(values: dict[str, Any], path: str, keys: list[str], value: Any) -> None:

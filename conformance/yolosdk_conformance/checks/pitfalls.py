@@ -184,7 +184,9 @@ def _n1(trial: Trial) -> None:
 
 def _no_area(trial: Trial) -> None:
     points = Boxes(trial.tensor([[[5], [5]]]), trial.tensor([[[0], [0]]]))
-    trial.expect("paired_iou", paired_iou(trial.backend.ops, points, points), [[[0]]], EXACT)
+    with trial.backend.without_autodiff():
+        found = paired_iou(trial.backend.ops, points, points)
+    trial.expect("paired_iou", found, [[[0]]], EXACT)
 
 
 def _n2(trial: Trial) -> None:

@@ -187,7 +187,9 @@ def cases() -> Iterator[Case]:
 
 def _probe(name: str, probes: list[Probe], trial: Trial) -> None:
     for number, (call, expected) in enumerate(probes, start=1):
-        trial.expect(f"call {number} of {name}", call(trial.backend.ops, trial.tensor), expected, ROUNDED)
+        with trial.backend.without_autodiff():
+            found = call(trial.backend.ops, trial.tensor)
+        trial.expect(f"call {number} of {name}", found, expected, ROUNDED)
 
 
 def _asarray(trial: Trial) -> None:

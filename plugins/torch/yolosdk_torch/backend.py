@@ -1,5 +1,6 @@
 """The PyTorch backend."""
 
+import itertools
 import os
 import shutil
 import types
@@ -20,6 +21,8 @@ from yolosdk_torch.primitives import TorchOps
 from yolosdk_torch.step import TorchStep
 
 Result = TypeVar("Result")
+
+_stage_numbers = itertools.count()
 
 
 class TorchBackend(Backend):
@@ -59,7 +62,8 @@ class TorchBackend(Backend):
 
         # Dynamo limits the variants of each code object, so each stage gets one of its own. Its first shape is
         # compiled as it is; a length that changes after that is compiled once more, for all values.
-        own = types.FunctionType(stage.__code__.replace(), stage.__globals__, closure=stage.__closure__)
+        code = stage.__code__.replace(co_name=f"stage_{next(_stage_numbers)}")
+        own = types.FunctionType(code, stage.__globals__, closure=stage.__closure__)
         return torch.compile(own, fullgraph=True)
 
     def compiles_backward(self, like: Tensor) -> bool:

@@ -1,7 +1,9 @@
 """A graph as a `torch.nn.Module`, whose state dict has the names of `Graph.tensor_shapes`."""
 
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -32,6 +34,8 @@ BINARY: dict[Binary, Callable[[Tensor, Any], Tensor]] = {
     "maximum": lambda x, y: x.clamp(min=y),
     "minimum": lambda x, y: x.clamp(max=y),
 }
+
+_precision_lock = threading.RLock()
 
 
 class LayerTensors(nn.Module):
@@ -147,7 +151,7 @@ class TorchNetwork(Network):
     def run(self, images: np.ndarray, layers: Sequence[int] | None = None) -> list[np.ndarray]:
         device = next((tensor.device for tensor in self.native.parameters()), self._device)
         x = from_host(images).to(device).permute(0, 3, 1, 2)
-        with torch.inference_mode():
+        with torch.inference_mode(), full_float32(device):
             return [output.cpu().numpy() for output in self.native(x, layers, inference=True)]
 
     def weights(self) -> Weights:
@@ -156,6 +160,21 @@ class TorchNetwork(Network):
 
     def assign(self, weights: Weights) -> None:
         self.native.load_state_dict({name: from_host(array) for name, array in weights.items()})
+
+
+@contextmanager
+def full_float32(device: torch.device) -> Iterator[None]:
+    """Keep cuDNN from rounding float32 to TensorFloat-32, as by default. The switch is global, so it is put back."""
+    if device.type != "cuda":
+        yield
+        return
+    switch: Any = torch.backends.cudnn
+    with _precision_lock:
+        before, switch.conv.fp32_precision = switch.conv.fp32_precision, "ieee"
+        try:
+            yield
+        finally:
+            switch.conv.fp32_precision = before
 
 
 def from_host(array: np.ndarray) -> Tensor:

@@ -11,7 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from yolosdk.backend import Backend, StepConfig, TrainStep, Truths, Weights
 from yolosdk.spec import Dropout
-from yolosdk_torch.network import TorchNetwork, from_host, to_host
+from yolosdk_torch.network import TorchNetwork, from_host, full_float32, to_host
 
 MOMENTS = {"sgd": {"m": "momentum_buffer"}, "adamw": {"m": "exp_avg", "v": "exp_avg_sq"}}
 
@@ -43,7 +43,8 @@ class TorchStep(TrainStep):
     def accumulate(self, images: np.ndarray, truths: Truths, *, seen: int, weight: float, last: bool) -> np.ndarray:
         config, (factor, offset) = self._config, self._affine
         pixels = torch.from_numpy(images).to(self._device, non_blocking=True).permute(0, 3, 1, 2)
-        with self._parallel.no_sync() if self._parallel and not last else nullcontext(), self._seeded(seen):
+        holding_back = self._parallel.no_sync() if self._parallel and not last else nullcontext()
+        with holding_back, self._seeded(seen), full_float32(self._device):
             with torch.autocast(self._device.type, torch.bfloat16, enabled=config.bfloat16):
                 heads = (self._parallel or self._module)(torch.addcmul(offset, pixels, factor))
             loss = self._backend.region_loss(config.detection, heads, truths, input_size=images.shape[1:3], seen=seen)
