@@ -14,8 +14,8 @@ from pathlib import Path
 
 from benchmarks.harness import Row, Timing
 
-MAIN = ("loss", "loss_sweep", "step", "inference", "augmentation", "scoring", "datasets")
-BESIDE_GLUONCV = ("gluoncv_targets", "step", "augmentation", "scoring")
+MAIN = ("loss", "loss_sweep", "step", "inference", "augmentation", "scoring", "datasets", "features")
+BESIDE_GLUONCV = ("gluoncv_targets", "step", "augmentation", "scoring", "features")
 
 
 def rows_of(python: str, module: str, *options: str) -> list[Row]:

@@ -88,9 +88,8 @@ def main() -> None:
             f"seed {seed}: AP50 {found.map50:.4f} on {split} ({each}) after {epochs:.1f} epochs, {seconds:.1f} s",
             flush=True,
         )
-    print(
-        f"{options.model} on {options.data}, {options.recipe}, {options.backend}: mean AP50 {statistics.fmean(scores):.4f}"
-    )
+    mean = statistics.fmean(scores)
+    print(f"{options.model} on {options.data}, {options.recipe}, {options.backend}: mean AP50 {mean:.4f}")
 
 
 if __name__ == "__main__":

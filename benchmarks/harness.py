@@ -11,7 +11,10 @@ import statistics
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from importlib.util import find_spec
 from pathlib import Path
+
+from yolosdk.backend import backend_info
 
 SHARED = Path(os.environ.get("YOLOSDK_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 
@@ -49,6 +52,10 @@ class Row:
         text += f"; {self.peer} {self.peer_ms:.2f} ms, {self.ratio:.2f}x" if self.peer_ms else ""
         text += f" (target {self.target:g}x)" if self.target else ""
         return text + (f"; floor {self.floor_ms:.2f} ms" if self.floor_ms else "")
+
+
+def installed_backends(*names: str) -> list[str]:
+    return [name for name in names if all(map(find_spec, backend_info(name).requires))]
 
 
 def measure(work: Callable[[], object], settings: Settings, *, seconds: float = 1.0) -> Timing:

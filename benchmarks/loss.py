@@ -4,14 +4,13 @@ import statistics
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 import yolosdk
 from benchmarks import darknet_library
-from benchmarks.harness import Row, Settings, measure, run, side_by_side
+from benchmarks.harness import Row, Settings, installed_backends, measure, run, side_by_side
 from benchmarks.loss_work import Work, check, ours, pytorchyolo
 from yolosdk.spec.cfg import cfg_text
 
@@ -25,7 +24,7 @@ def rows(settings: Settings) -> Iterator[Row]:
         work = replace(base, boxes=boxes)
         expected, darknet_ms = darknet(work, settings)
         for name, compiled, target in WAYS:
-            if name != "tf" or find_spec("tensorflow"):
+            if installed_backends(name):
                 yield row(work, name, compiled, expected, darknet_ms, target, settings)
         work = replace(work, dialect="alexeyab")
         yield row(work, "torch", True, ours(yolosdk.get_backend("numpy"), work)(), darknet_ms, 7, settings)
@@ -64,7 +63,7 @@ def darknet(work: Work, settings: Settings) -> tuple[list[np.ndarray], float]:
 def reorg_rows(settings: Settings) -> Iterator[Row]:
     values = np.random.default_rng(0).standard_normal((16, 64, 26, 26), np.float32)
     expected, floor = darknet_library.reorg(values, 2), measure(values.copy, settings, seconds=0.2)
-    for name in ("torch", "numpy", *(["tf"] if find_spec("tensorflow") else [])):
+    for name in installed_backends("torch", "numpy", "tf"):
         backend = yolosdk.get_backend(name, device="cpu")
         x = backend.ops.asarray(values)
         np.testing.assert_array_equal(backend.to_numpy(backend.reorg(x, 2)), expected)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import yolosdk
-from benchmarks.harness import Row, Settings, measure, run
+from benchmarks.harness import Row, Settings, installed_backends, measure, run
 from benchmarks.loss_work import Work, check, ours, pytorchyolo
 
 CHANGES = [
@@ -20,20 +20,23 @@ CHANGES = [
     {"classes": 20},
     {"classes": 1200, "batch": 2},
     {"preset": "yolov4"},
+    {"preset": "yolov2", "size": (608, 608)},
 ]
 
 
 def rows(settings: Settings) -> Iterator[Row]:
-    eager, compiled = (yolosdk.get_backend("torch", device="cpu", compile=way) for way in (False, not settings.quick))
+    backends = {"torch eager": yolosdk.get_backend("torch", device="cpu", compile=False)}
+    for name in installed_backends("torch", "tf"):
+        backends[f"{name} compiled"] = yolosdk.get_backend(name, device="cpu", compile=not settings.quick)
     for change in CHANGES[:1] if settings.quick else CHANGES:
         work = replace(Work(), **change)
         expected, peer = ours(yolosdk.get_backend("numpy"), work)(), pytorchyolo(work)
         peer_ms = peer and measure(peer, settings, seconds=0.3).ms
-        for way, backend in (("eager", eager), ("compiled", compiled)):
+        for way, backend in backends.items():
             step = ours(backend, work)
             timing = measure(step, settings, seconds=0.3)
             check(backend, step(), expected)
-            yield Row(f"Loss, torch {way}: {work}", timing, "pytorchyolo", peer_ms, 1)
+            yield Row(f"Loss, {way}: {work}", timing, "pytorchyolo", peer_ms, 1)
 
 
 if __name__ == "__main__":

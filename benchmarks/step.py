@@ -5,17 +5,14 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator
-from importlib.util import find_spec
 
 import numpy as np
 
 import yolosdk
-from benchmarks.harness import SHARED, Row, Settings, Timing, measure, run
+from benchmarks.harness import SHARED, Row, Settings, Timing, installed_backends, measure, run
 from yolosdk.data import open_dataset
 from yolosdk.data.loader import BatchRequest, Loader
 from yolosdk.training import Callback
-
-BACKENDS = {"torch": "torch", "tf": "tensorflow", "mxnet": "mxnet"}
 
 
 class Stopwatch(Callback):
@@ -30,7 +27,7 @@ def rows(settings: Settings) -> Iterator[Row]:
     dataset = open_dataset(SHARED / "data/datasets/bccd")
     samples = dataset.split("train")[:24]
     small = type(dataset)(dataset.names, {"train": samples, "val": samples[:2]})
-    for name in (name for name, module in BACKENDS.items() if find_spec(module)):
+    for name in installed_backends("torch", "tf", "mxnet"):
         backend, watch = yolosdk.get_backend(name, device=settings.device), Stopwatch()
         model = yolosdk.load(SHARED / "data/models/yolov3-tiny/yolov3-tiny.cfg", backend=backend)
         with tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,9 @@
 import json
 import os
+import re
+import signal
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -43,6 +46,25 @@ def cli(capsys):
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def capped():
+    """For fuzzing: on Linux, the test fails if it takes another GiB, or hangs."""
+    status = Path("/proc/self/status")
+    if not status.exists():
+        yield
+        return
+    import resource
+
+    limits, used = resource.getrlimit(resource.RLIMIT_DATA), re.search(r"VmData:\s*(\d+)", status.read_text())
+    resource.setrlimit(resource.RLIMIT_DATA, (int(used[1]) * 1024 + 2**30, limits[1]))
+    handler = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("an input made a parser hang"))
+    signal.alarm(120)
+    yield
+    signal.alarm(0)
+    signal.signal(signal.SIGALRM, handler)
+    resource.setrlimit(resource.RLIMIT_DATA, limits)
 
 
 @pytest.fixture(autouse=True)

@@ -42,7 +42,7 @@ def test_b3_repairs_are_counted_and_strict_refuses_them():
         truths = backend.truths([boxes], [[0, 1]])
     assert truths.repairs == {"has swapped corners: sorted": 1, "has no area: dropped": 1}
     assert (truths.boxes[0, 0].tolist(), truths.valid[0].tolist(), boxes[0, 0]) == (BOX, [True, False], 50)
-    with pytest.raises(TruthError, match="box 0.*swapped"):
+    with pytest.raises(TruthError, match=r"box 0.*swapped"):
         backend.truths([boxes], [[0, 1]], strict=True)
     with pytest.raises(TruthError, match="reaches past the input"):
         backend.region_loss(SPEC, HEADS, backend.truths([[[-1, 4, 20, 20]]], [[0]], strict=True))
@@ -58,7 +58,7 @@ def test_heads_truths_and_targets_must_fit_each_other():
         backend.region_loss(SPEC, [], truths)
     with pytest.raises(TruthError, match="for 2 images, but the heads are for 1"):
         backend.region_loss(SPEC, HEADS, backend.truths([[BOX]] * 2, [[0]] * 2))
-    with pytest.raises(TruthError, match="backend.truths"):
+    with pytest.raises(TruthError, match=r"backend\.truths"):
         backend.region_loss(SPEC, HEADS, [[BOX]])
     with pytest.raises(SpecError, match=r"built for an input of \(64, 64\)"):
         backend.region_loss(SPEC, HEADS, backend.build_targets(SPEC, truths, input_size=64))

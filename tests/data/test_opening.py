@@ -162,7 +162,7 @@ PIECES = [bytes([byte]) for byte in b"\0\xff\n ,;:=-.0#\"'<>[]{}&*/\\~"] + [
 
 
 @pytest.mark.parametrize("format", FUZZED)
-def test_damaged_files_give_a_dataset_or_a_named_error(tmp_path, format):
+def test_damaged_files_give_a_dataset_or_a_named_error(tmp_path, format, capped):
     write(tmp_path, FUZZED[format] | {"images/a.jpg": None})
     assert opened(tmp_path).format == format
     chance, refused = random.Random(0), 0

@@ -11,7 +11,7 @@ from PIL import Image
 
 from tests.support import ROOT, debian_darknet, shared
 
-BLOCK = re.compile(r"^(?:<!-- (not run|mxnet).*-->\n)?```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^(?:<!-- (not run|mxnet)[^\n]*-->\n)?```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def pages():
@@ -61,7 +61,7 @@ def readers_files(tmp_path, monkeypatch):
         clip.mux(stream.encode())
 
 
-@pytest.mark.parametrize("blocks", pages())
+@pytest.mark.parametrize("blocks", list(pages()))
 def test_a_pages_code_runs(blocks, readers_files, cli):
     namespace = {"__name__": "manual"}
     for kind, code in blocks:

@@ -202,7 +202,7 @@ def test_d12_numbers_in_another_order_are_refused_until_names_are_given(cli):
         ("cat.txt", "001 0.9 11 11 51 51\n002 0.8 11 11 51 51\n"),
     ],
 )
-def test_a_damaged_file_gives_a_score_or_a_named_error(tmp_path, name, text):
+def test_a_damaged_file_gives_a_score_or_a_named_error(tmp_path, name, text, capped):
     rng, tokens = random.Random(0), re.findall(r'"[^"]*"|[-.\w]+|\s|.', text)
     junk = [
         "",

@@ -67,7 +67,7 @@ def test_damaged_metadata(path, change):
         read_checkpoint(rewritten(path, **change))
 
 
-def test_fuzzed_specs_load_or_give_a_named_error(small, path):
+def test_fuzzed_specs_load_or_give_a_named_error(small, path, capped):
     def places(value):
         for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
             yield value, key

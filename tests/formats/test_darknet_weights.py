@@ -104,7 +104,7 @@ def test_w7_values_that_would_empty_every_result(small, tmp_path, name, value):
         read_model(small.spec, weights=path)
 
 
-def test_fuzzed_weights_load_or_give_a_named_error(small, floats, tmp_path):
+def test_fuzzed_weights_load_or_give_a_named_error(small, floats, tmp_path, capped):
     chance, loaded = random.Random(0), 0
     for _ in range(400):
         content = bytearray(header(2, "Q") + floats + chance.randbytes(64))

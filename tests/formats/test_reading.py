@@ -125,7 +125,7 @@ def test_what_is_no_model(tmp_path, name, content, message):
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-def test_fuzzed_npz_loads_or_gives_a_named_error(small, tmp_path, save):
+def test_fuzzed_npz_loads_or_gives_a_named_error(small, tmp_path, save, capped):
     path, chance, refused = tmp_path / "fuzz.npz", random.Random(0), 0
     save(path, **small.weights)
     whole = path.read_bytes()

@@ -158,12 +158,14 @@ def network(request, gluoncv):
     net = gluoncv.model_zoo.get_model(f"yolo3_{request.param}_custom", classes=["a", "b"], pretrained_base=False)
     net.initialize(mx.init.Zero())
     net(mx.nd.zeros((1, 3, 32, 32)))
+    # Without shortcuts, the image's signal needs larger weights to reach the heads.
+    gain = 2.7 if request.param == "darknet53" else 4.5
     for name, parameter in net.collect_params().items():
         shape = parameter.shape
         if "anchor" in name:
             parameter.set_data(parameter.data() * 0.75)
         elif "offset" not in name:
-            spread = 2.7 * np.prod(shape[1:]) ** -0.5 if name.endswith("weight") else 0.4
+            spread = gain * np.prod(shape[1:]) ** -0.5 if name.endswith("weight") else 0.4
             values = (random.random(shape, np.float32) - 0.5) * np.float32(spread)
             parameter.set_data(mx.nd.array(values + name.endswith(("gamma", "var"))))
     return net

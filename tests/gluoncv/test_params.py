@@ -116,7 +116,7 @@ def test_w3_a_short_long_or_foreign_file_is_refused_by_name(tmp_path):
             read_model(path)
 
 
-def test_fuzzed_bytes_give_arrays_or_a_named_error(tmp_path):
+def test_fuzzed_bytes_give_arrays_or_a_named_error(tmp_path, capped):
     random, path, read = np.random.default_rng(0), tmp_path / "a.params", 0
     for number in range(1000):
         content = np.frombuffer(encoded(SAMPLE, ARRAY_V1 + number % 3), np.uint8).copy()
@@ -127,7 +127,7 @@ def test_fuzzed_bytes_give_arrays_or_a_named_error(tmp_path):
     assert 50 < read < 950
 
 
-def test_fuzzed_names_and_shapes_give_a_model_or_a_named_error(monkeypatch):
+def test_fuzzed_names_and_shapes_give_a_model_or_a_named_error(monkeypatch, capped):
     random, refused = np.random.default_rng(0), 0
     for _ in range(60):
         arrays = dict(detector()[1])

@@ -199,7 +199,7 @@ def test_files_that_are_not_ours_are_refused(tmp_path):
             read_model(path)
 
 
-def test_a_damaged_file_gives_a_model_or_a_named_error(tmp_path):
+def test_a_damaged_file_gives_a_model_or_a_named_error(tmp_path, capped):
     path, random = exported(small(), tmp_path), np.random.default_rng(0)
     whole, refused = np.frombuffer(path.read_bytes(), np.uint8), 0
     for _ in range(150):

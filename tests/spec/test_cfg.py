@@ -213,7 +213,7 @@ def test_every_shared_cfg_builds_and_survives_json():
         assert ModelSpec.model_validate_json(spec.model_dump_json()) == spec
 
 
-def test_fuzzed_cfgs_give_a_spec_or_a_named_error():
+def test_fuzzed_cfgs_give_a_spec_or_a_named_error(capped):
     values = ["0", "-1", "1", "2", "-2", "3,4", "0.5", "1e400", "1e308", "1e-320", "9" * 14, "9" * 5000, "", "x", "nan",
               ",", "-1,-1", "softmax", "per_channel", "steps", "ciou", "diounms", "\0", "\u0663"]  # fmt: skip
     keys = """layers from stride stride_x size pad padding groups group_id dilation share_index reverse probability mask

@@ -20,7 +20,8 @@ def test_a_run_fills_its_folder_and_becomes_the_model(dataset):
     outcome = model.train(dataset, epochs=3, tensorboard=True)
     assert outcome.folder == Path("runs/train")
     assert {path.name for path in outcome.folder.iterdir()} == {
-        "best.safetensors", "last.safetensors", "results.csv", "config.toml", "curves.png", "detections.jpg", "tensorboard",
+        "best.safetensors", "last.safetensors", "results.csv", "config.toml", "curves.png", "detections.jpg",
+        "tensorboard",
     }  # fmt: skip
     rows = list(csv.DictReader((outcome.folder / "results.csv").read_text().splitlines()))
     assert [(row["epoch"], row["updates"]) for row in rows] == [("1", "4"), ("2", "8"), ("3", "12")]

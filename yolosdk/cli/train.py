@@ -73,7 +73,7 @@ def train(
     from yolosdk.formats import read_model
 
     if resume and model and Path(model).is_dir():
-        model, out = None, out or Path(model)
+        out, model = out or Path(model), None
     stored = read_model(model, weights=weights, names=names, dialect=dialect) if model else None
     outcome = training.train(
         stored,

@@ -67,7 +67,7 @@ def is_checkpoint(metadata: dict[str, str]) -> bool:
 
 def read_safetensors(path: StrPath, wanted: Callable[[str], bool]) -> tuple[dict[str, str], Weights]:
     try:
-        with safe_open(path, "np") as file:  # type: ignore[no-untyped-call]
+        with safe_open(path, "np") as file:
             return file.metadata() or {}, {name: file.get_tensor(name) for name in filter(wanted, file.keys())}
     except OSError as cause:
         raise WeightsError(f"{path}: cannot be read ({cause}): check the path") from None

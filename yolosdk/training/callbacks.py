@@ -29,7 +29,8 @@ class Reporter(Callback):
     """A bar with the loss and the time left, and a line for each validation."""
 
     def on_start(self, plan: Plan, folder: Path) -> None:
-        self._bar, self._loss = progress_bar(), None
+        self._bar = progress_bar()
+        self._loss: float | None = None
         self._task = self._bar.add_task("Training", total=1)
         self._bar.start()
 

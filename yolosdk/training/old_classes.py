@@ -32,7 +32,7 @@ def model_labels(detector: Detector, dataset: Dataset) -> np.ndarray:
         float32 [N, 6]: the image's place in the split, xyxy, and the class.
     """
     index = ClassIndex(detector.spec.class_names)
-    labelled = [found for name in dataset.names if (found := index.find(name)) is not None]
+    labelled = [number for number in map(index.find, dataset.names) if number is not None]
     rows = [np.zeros((0, 6))]
     for place, sample in enumerate(track(dataset.split("train"), "Labelling the old classes")):
         [found] = detector.detect([sample.read(detector.spec.channels)], DetectOptions(conf=CONFIDENCE))

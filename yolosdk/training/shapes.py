@@ -22,7 +22,7 @@ def shapes_dataset(counts: dict[str, int], size: Size = (128, 128), seed: int = 
 def _sample(name: str, size: Size, random: np.random.Generator) -> Sample:
     extent = np.array(size[::-1])
     image = Image.fromarray(random.integers(0, 110, (4, 4, 3), np.uint8)).resize(size[::-1], Image.Resampling.BICUBIC)
-    canvas, boxes, classes = ImageDraw.Draw(image), np.zeros((0, 4)), []
+    canvas, boxes, classes = ImageDraw.Draw(image), np.zeros((0, 4)), list[int]()
     for _ in range(4):
         canvas.line((random.random((2, 2)) * extent).ravel().tolist(), fill=_colour(random, 40, 200))
     for _ in range(random.integers(2, 7)):

@@ -19,10 +19,10 @@ class TorchOps:
 
     reshape = staticmethod(torch.reshape)
     permute_dims = staticmethod(torch.permute)
-    concat = staticmethod(torch.cat)
-    where = staticmethod(torch.where)
+    concat: Any = staticmethod(torch.cat)
+    where: Any = staticmethod(torch.where)
     logical_and = staticmethod(torch.logical_and)
-    clip = staticmethod(torch.clamp)
+    clip: Any = staticmethod(torch.clamp)
     abs = staticmethod(torch.abs)
     floor = staticmethod(torch.floor)
     exp = staticmethod(torch.exp)
@@ -30,10 +30,10 @@ class TorchOps:
     atan = staticmethod(torch.atan)
     sigmoid = staticmethod(torch.sigmoid)
     softplus = staticmethod(functional.softplus)
-    sum = staticmethod(torch.sum)
-    mean = staticmethod(torch.mean)
-    max = staticmethod(torch.amax)
-    argmax = staticmethod(torch.argmax)
+    sum: Any = staticmethod(torch.sum)
+    mean: Any = staticmethod(torch.mean)
+    max: Any = staticmethod(torch.amax)
+    argmax: Any = staticmethod(torch.argmax)
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
@@ -91,7 +91,7 @@ class TorchOps:
         def from_leaves(kept: Sequence[Tensor], upstream: Tensor) -> list[Tensor]:
             return backward(pytree.tree_unflatten(kept, nesting), upstream)
 
-        return _Tie.apply(from_leaves, len(inputs), value, *inputs, *leaves)
+        return _Tie.apply(from_leaves, len(inputs), value, *inputs, *leaves)  # type: ignore[no-untyped-call]
 
     def chunk_size(self, like: Tensor) -> int | None:
         if torch.compiler.is_compiling() or like.is_meta:

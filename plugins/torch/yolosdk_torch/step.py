@@ -1,5 +1,6 @@
 """One training step on PyTorch, with DistributedDataParallel where there are several processes."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -33,12 +34,17 @@ class TorchStep(TrainStep):
         for index, tensors in self._module.named_children():
             tensors.train(config.measures_statistics(int(index)))
 
-        self._optimizer = self._build_optimizer(trained)
+        self._optimizer, self._number = self._build_optimizer(trained), 0
         self._live = self._module.state_dict()
         self._average = {name: tensor.clone() for name, tensor in self._live.items()} if config.keeps_average else {}
         self._parallel = None
         if config.cluster.size > 1:
-            self._parallel = DistributedDataParallel(self._module, broadcast_buffers=False, find_unused_parameters=True)
+            with warnings.catch_warnings():
+                # Its successor is missing from the oldest PyTorch that we support.
+                warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+                self._parallel = DistributedDataParallel(
+                    self._module, broadcast_buffers=False, find_unused_parameters=True
+                )
 
     def accumulate(self, images: np.ndarray, truths: Truths, *, seen: int, weight: float, last: bool) -> np.ndarray:
         config, (factor, offset) = self._config, self._affine
@@ -99,7 +105,6 @@ class TorchStep(TrainStep):
                 groups, betas=(settings.momentum, settings.beta2), eps=settings.epsilon, fused=True
             )
         # Made now, so that `state` is whole before the first update, and the memory check counts it.
-        self._number = 0
         for parameter in self._trained.values():
             optimizer.state[parameter] = {key: torch.zeros_like(parameter) for key in MOMENTS[settings.kind].values()}
             optimizer.state[parameter]["step"] = torch.zeros((), device=self._device)

@@ -12,7 +12,9 @@ from yolosdk.spec import DetectionSpec, Size
 
 def traced_plan(spec: DetectionSpec, size: Size, like: Tensor) -> tuple[tuple[Group, ...], tuple[Tables, ...]]:
     text, outlines = _outline(spec)
-    groups = [Group(*outline, spec.heads[outline[0][0]], spec.num_classes) for outline in outlines]
+    groups = [
+        Group(members, anchors, lanes, spec.heads[members[0]], spec.num_classes) for members, anchors, lanes in outlines
+    ]
     return tuple(groups), tuple([Tables(*_tables(text, place, *size, like)) for place in range(len(groups))])
 
 
