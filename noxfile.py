@@ -11,6 +11,12 @@ nox.options.stop_on_first_error = False
 PROJECT = nox.project.load_toml("pyproject.toml")
 
 
+def run_tests(session: nox.Session) -> None:
+    # Many tests start a process, which should not have to compile its framework's source again.
+    environment = {"OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
+    session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs, env=environment)
+
+
 def install(session: nox.Session, *requirements: str) -> None:
     session.install("--quiet", "--no-compile", *requirements)
 
@@ -31,7 +37,7 @@ def main(session: nox.Session) -> None:
     session.run("mypy")
     session.run("lint-imports")
     session.run("mkdocs", "build", "--strict", "--quiet")
-    session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs, env={"OMP_NUM_THREADS": "1"})
+    run_tests(session)
 
 
 @nox.session(python="3.12" if sys.version_info >= (3, 13) else None)
@@ -40,4 +46,4 @@ def mxnet(session: nox.Session) -> None:
     install(session, "-e", ".[mxnet]", *nox.project.dependency_groups(PROJECT, "mxnet"))
     # GluonCV asks for a second OpenCV, which would overwrite the first.
     install(session, "--no-deps", "gluoncv==0.10.5.post0")
-    session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs, env={"OMP_NUM_THREADS": "1"})
+    run_tests(session)

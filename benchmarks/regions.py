@@ -12,7 +12,7 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--backend", default="torch")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--epochs", type=float, default=12)
+    parser.add_argument("--epochs", type=float, default=20)
     options = parser.parse_args()
 
     dataset = shapes_dataset({"train": 600, "val": 60, "test": 200}, (192, 192))

@@ -26,7 +26,7 @@ from yolosdk.training.schedule import Moment
 from yolosdk.training.start import Tell
 from yolosdk.training.validation import Validator
 
-PLOT_SECONDS = 1.5
+PLOT_SECONDS = 2
 LABELS = "labels/"
 """The prefix of the snapshot's tensors that belong to the data, and not to the step."""
 

@@ -34,6 +34,8 @@ class TorchStep(TrainStep):
         for index, tensors in self._module.named_children():
             tensors.train(config.measures_statistics(int(index)))
 
+        # The fused optimisers copy every tensor that is not contiguous, which took a fifth of a step.
+        self._dense = {name: _as_stored(parameter.detach()) for name, parameter in self._trained.items()}
         self._optimizer, self._number = self._build_optimizer(trained), 0
         self._live = self._module.state_dict()
         self._average = {name: tensor.clone() for name, tensor in self._live.items()} if config.keeps_average else {}
@@ -69,6 +71,9 @@ class TorchStep(TrainStep):
             for state in self._optimizer.state.values():
                 state["step"].fill_(number - 1)
         self._number = number
+        for name, parameter in self._trained.items():
+            self._dense[name].grad = None if parameter.grad is None else _as_stored(parameter.grad)
+        self._module.zero_grad()
         self._optimizer.step()
         self._optimizer.zero_grad()
         if self._average and average_share:
@@ -80,20 +85,20 @@ class TorchStep(TrainStep):
     def restore(self, state: Weights) -> None:
         for name, tensor in self._state().items():
             tensor.copy_(from_host(state[name]))
-        self._optimizer.zero_grad()
+        self._module.zero_grad()
 
     def _state(self) -> dict[str, Tensor]:
         moments = {
-            f"{prefix}/{name}": self._optimizer.state[parameter][key]
+            f"{prefix}/{name}": _as_named(self._optimizer.state[parameter][key])
             for prefix, key in MOMENTS[self._config.optimizer.kind].items()
-            for name, parameter in self._trained.items()
+            for name, parameter in self._dense.items()
         }
         return moments | {f"average/{name}": tensor for name, tensor in self._average.items()}
 
     def _build_optimizer(self, trained: dict[str, tuple[float, float]]) -> torch.optim.Optimizer:
         settings, alike = self._config.optimizer, defaultdict(list)
         for name, factors in trained.items():
-            alike[factors].append(self._trained[name])
+            alike[factors].append(self._dense[name])
         groups = [
             {"params": tensors, "scale": scale, "weight_decay": decay} for (scale, decay), tensors in alike.items()
         ]
@@ -105,7 +110,7 @@ class TorchStep(TrainStep):
                 groups, betas=(settings.momentum, settings.beta2), eps=settings.epsilon, fused=True
             )
         # Made now, so that `state` is whole before the first update, and the memory check counts it.
-        for parameter in self._trained.values():
+        for parameter in self._dense.values():
             optimizer.state[parameter] = {key: torch.zeros_like(parameter) for key in MOMENTS[settings.kind].values()}
             optimizer.state[parameter]["step"] = torch.zeros((), device=self._device)
         return optimizer
@@ -120,3 +125,12 @@ class TorchStep(TrainStep):
         with torch.random.fork_rng([] if self._device.type == "cpu" else [self._device], device_type=self._device.type):
             torch.manual_seed(int(seed))
             yield
+
+
+def _as_stored(tensor: Tensor) -> Tensor:
+    """View a kernel with its axes in the order of its memory."""
+    return tensor.permute(0, 2, 3, 1) if tensor.ndim == 4 else tensor
+
+
+def _as_named(tensor: Tensor) -> Tensor:
+    return tensor.permute(0, 3, 1, 2) if tensor.ndim == 4 else tensor
