@@ -38,7 +38,8 @@ def loss_forward(
     """Compute the loss from truths or from targets. `seen` is float32 [1], or None where no early prior applies."""
     if isinstance(given, PaddedTruths):
         given = sparse_targets(ops, groups, clip_truths, channels_last, tables, given, heads)
-    parts, by_head = None, dict[int, HeadGradient]()
+    parts = None
+    by_head: dict[int, HeadGradient] = {}
     for group, table, claims in zip(groups, tables, given.claims, strict=True):
         own, gradients = _group_loss(
             ops, group, table, GroupHeads(ops, group, heads, channels_last), given.truths, claims, seen
