@@ -21,7 +21,9 @@ BESIDE_GLUONCV = ("gluoncv_targets", "step", "augmentation", "scoring", "feature
 def rows_of(python: str, module: str, *options: str) -> list[Row]:
     print(f"running {module}", file=sys.stderr, flush=True)
     command = [python, "-m", f"benchmarks.{module}", "--json", *options]
-    return parse(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout)
+    rows = parse(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout)
+    print(*rows, sep="\n", file=sys.stderr, flush=True)
+    return rows
 
 
 def parse(output: str) -> list[Row]:

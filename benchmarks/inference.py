@@ -73,7 +73,10 @@ def int8_rows(photos: list[Path], devices: list[str], peer: OpenCvDetector, sett
     with tempfile.TemporaryDirectory() as folder:
         [path] = original.export(Path(folder, "int8.onnx"), int8=others[:2] if settings.quick else others)
         for device in devices:
-            model, work = yolosdk.load(path, backend="onnx", device=device), f"{TINY.stem}, {device}, INT8, rectangular"
+            model, work = (
+                yolosdk.load(path, backend="onnx", device=device),
+                f"File to boxes: {TINY.stem}, {device}, INT8, rectangular",
+            )
             if before is not None:
                 after = model.evaluate(VOC100, protocol="voc", rect=True).map50
                 work += f" (AP50 on voc100 {before:.3f} to {after:.3f})"
@@ -91,7 +94,7 @@ def rows(settings: Settings) -> Iterator[Row]:
                 model = yolosdk.load(cfg, dialect=dialect, backend="onnx", device=device)
                 if dialect == "opencv":
                     check(model, peer, photos)
-                yield row(f"{cfg.stem}, {device}, {dialect}", model, peer, photos, target, settings)
+                yield row(f"File to boxes: {cfg.stem}, {device}, {dialect}", model, peer, photos, target, settings)
     yield from int8_rows(photos, devices, peer, settings)
     for device in devices:
         command = [sys.executable, "-m", "yolosdk", "predict", str(TINY), str(photos[0]), "--json", "--device", device]

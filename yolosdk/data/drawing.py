@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from yolosdk.data.images import ImageSource, read_image
 
 Colour = tuple[int, int, int]
+TILE_PX = 400
 _GAP_PX = 4
 
 
@@ -26,15 +27,24 @@ def class_colour(class_id: int) -> Colour:
 
 
 def draw_boxes(
-    pixels: ImageSource, boxes: np.ndarray, class_ids: Sequence[int] | np.ndarray, labels: Sequence[str] | None = None
+    pixels: ImageSource,
+    boxes: np.ndarray,
+    class_ids: Sequence[int] | np.ndarray,
+    labels: Sequence[str] | None = None,
+    *,
+    side: int | None = None,
 ) -> Image.Image:
-    """Draw xyxy boxes [N, 4] on a copy of an image. Earlier labels lie on top; an empty one is left out."""
-    image = Image.fromarray(read_image(pixels))
+    """Draw xyxy boxes [N, 4] on a copy of an image. Earlier labels lie on top; an empty one is left out.
+
+    With `side`, the image is first scaled to fit so many pixels, so that lines and text are alike in every tile.
+    """
+    whole = Image.fromarray(read_image(pixels))
+    image = _scaled(whole, side) if side else whole
     canvas = ImageDraw.Draw(image)
     scale = math.sqrt(image.width * image.height)
     line_px, font = max(1, round(scale / 250)), _font(max(10, round(scale / 38)))
     limits = np.array(image.size * 2) - 1
-    corners = np.nan_to_num(np.asarray(boxes, np.float64).reshape(-1, 2, 2))
+    corners = np.nan_to_num(np.asarray(boxes, np.float64).reshape(-1, 2, 2)) * np.divide(image.size, whole.size)
     rectangles = np.sort(corners, axis=1).reshape(-1, 4).clip(0, limits).round().tolist()
     colours = [class_colour(int(class_id)) for class_id in class_ids]
 
@@ -47,9 +57,9 @@ def draw_boxes(
     return image
 
 
-def contact_sheet(images: Sequence[ImageSource], *, columns: int | None = None, side: int = 400) -> Image.Image:
+def contact_sheet(images: Sequence[ImageSource], *, columns: int | None = None, side: int = TILE_PX) -> Image.Image:
     """Lay images out in rows, each scaled to fit `side` pixels."""
-    tiles = [scaled(Image.fromarray(read_image(image)), side) for image in images]
+    tiles = [_scaled(Image.fromarray(read_image(image)), side) for image in images]
     columns = columns or max(1, math.ceil(math.sqrt(len(tiles))))
     width = max((tile.width for tile in tiles), default=0) + _GAP_PX
     height = max((tile.height for tile in tiles), default=0) + _GAP_PX
@@ -62,7 +72,7 @@ def contact_sheet(images: Sequence[ImageSource], *, columns: int | None = None, 
     return sheet
 
 
-def scaled(image: Image.Image, side: int) -> Image.Image:
+def _scaled(image: Image.Image, side: int) -> Image.Image:
     factor = side / max(image.size)
     return image.resize((max(1, round(image.width * factor)), max(1, round(image.height * factor))))
 

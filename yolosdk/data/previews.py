@@ -11,7 +11,7 @@ from PIL import Image
 from yolosdk.data.anchors import box_sizes
 from yolosdk.data.check import Report
 from yolosdk.data.dataset import ALL, ANY_CLASS, Sample
-from yolosdk.data.drawing import class_colour, contact_sheet, draw_boxes, scaled
+from yolosdk.data.drawing import class_colour, contact_sheet, draw_boxes
 from yolosdk.files import replacing
 
 _SHEET_IMAGES = 16
@@ -58,14 +58,11 @@ def _varied(samples: Sequence[Sample]) -> list[Sample]:
 
 
 def _labelled(sample: Sample, names: Sequence[str]) -> Image.Image:
-    """Scale before drawing, so that lines and text are alike in every tile."""
-    whole = Image.fromarray(sample.read())
-    tile = scaled(whole, _TILE_PX)
     difficult = np.zeros(len(sample.boxes), bool) if sample.difficult is None else sample.difficult
     regions = np.zeros((0, 4)) if sample.ignore_boxes is None else sample.ignore_boxes
     labels = [names[index] + " (difficult)" * bool(hard) for index, hard in zip(sample.classes, difficult, strict=True)]
-    boxes = np.concatenate([sample.boxes, regions]) * np.tile(np.divide(tile.size, whole.size), 2)
-    return draw_boxes(tile, boxes, [*sample.classes, *[ANY_CLASS] * len(regions)], labels + ["ignored"] * len(regions))
+    boxes, classes = np.concatenate([sample.boxes, regions]), [*sample.classes, *[ANY_CLASS] * len(regions)]
+    return draw_boxes(sample.read(), boxes, classes, labels + ["ignored"] * len(regions), side=_TILE_PX)
 
 
 def _class_plot(report: Report) -> Figure:

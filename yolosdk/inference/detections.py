@@ -55,8 +55,8 @@ class Detections:
         """Each detection's class, by name."""
         return [self.names[index] if self.names else str(index) for index in self.class_id.tolist()]
 
-    def plot(self, image: Any = None) -> "Image":
-        """Draw the boxes on a copy of their own image, or of the one given."""
+    def plot(self, image: Any = None, *, side: int | None = None) -> "Image":
+        """Draw the boxes on a copy of their own image, or of the one given, scaled to fit `side` pixels if set."""
         from yolosdk.data import draw_boxes, read_image
 
         if image is None:
@@ -64,7 +64,7 @@ class Detections:
         if image is None:
             raise ImageError("these detections do not hold their image: pass it, as in found.plot(image)")
         labels = [f"{name} {score:.2f}" for name, score in zip(self.class_name, self.confidence, strict=True)]
-        return draw_boxes(read_image(image), self.xyxy, self.class_id, labels)
+        return draw_boxes(read_image(image), self.xyxy, self.class_id, labels, side=side)
 
     def to_json(self) -> dict[str, Any]:
         """Give the line of `predict --json`, as plain values."""

@@ -55,10 +55,10 @@ def best_overlap(ops: ArrayOps, boxes: Boxes, truths: Boxes, valid: Tensor, *, n
         for some in truth_chunks:
             left, top, right, bottom, truth_area = [field[images, some] for field in others]
             # With a negative height the share is 0 or less, so one clamp is enough.
-            width = ops.maximum(ops.minimum(x2, right) - ops.maximum(x1, left), 0)
-            height = ops.minimum(y2, bottom) - ops.maximum(y1, top)
+            share = ops.maximum(_common_length(ops, x1, x2, left, right), 0)
+            share *= _common_length(ops, y1, y2, top, bottom)
             # IoU rises with this share of the two areas, which takes one pass less to compute.
-            share = width * height / (area + truth_area)
+            share /= area + truth_area
             highest = ops.max(share, 1)
             if name_truth:
                 found = as_float(ops, ops.argmax(share, 1)) + (some.start or 0)
@@ -68,6 +68,13 @@ def best_overlap(ops: ArrayOps, boxes: Boxes, truths: Boxes, valid: Tensor, *, n
         names.append(name)
     share = ops.maximum(join(ops, shares, 0), 0)
     return Overlap(share / (1 - share), join(ops, names, 0) if name_truth else None)
+
+
+def _common_length(ops: ArrayOps, low: Tensor, high: Tensor, other_low: Tensor, other_high: Tensor) -> Tensor:
+    """Work in place where the framework can, so that fewer temporaries compete for the cache."""
+    length = ops.minimum(high, other_high)
+    length -= ops.maximum(low, other_low)
+    return length
 
 
 def _chunks(elements: int | None, batch: Dim, truths: Dim, slots: Dim) -> tuple[list[slice], list[slice]]:

@@ -5,7 +5,8 @@ from typing import Any, Protocol, TypeAlias
 
 Tensor: TypeAlias = Any
 """A framework's own tensor. Besides the primitives, ops use only `+ - * /`, unary minus, the six comparisons (all with
-broadcasting and with Python numbers), `.dtype`, and indexing by slices, integers and None."""
+broadcasting and with Python numbers), `.dtype`, and indexing by slices, integers and None. `-=`, `*=` and `/=` are
+applied only to new tensors, and need not work in place."""
 
 Dim: TypeAlias = Any
 """An int, or the framework's symbol for a length that is not known while it traces."""

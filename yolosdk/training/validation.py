@@ -2,6 +2,7 @@
 
 from yolosdk.backend import Backend
 from yolosdk.data import Dataset, contact_sheet
+from yolosdk.data.drawing import TILE_PX
 from yolosdk.evaluation import evaluate
 from yolosdk.files import replacing
 from yolosdk.formats import StoredModel, fold_batch_norm, read_model
@@ -36,7 +37,10 @@ class Validator:
             samples[index].read(model.spec.channels)
             for index in range(0, len(samples), max(1, len(samples) // PICTURES))[:PICTURES]
         ]
-        pictures = [found.plot(image) for found, image in zip(self._running(model).detect(images), images, strict=True)]
+        pictures = [
+            found.plot(image, side=TILE_PX)
+            for found, image in zip(self._running(model).detect(images), images, strict=True)
+        ]
         with replacing(self._folder.path / "detections.jpg") as path:
             contact_sheet(pictures).save(path, quality=90)
         return model

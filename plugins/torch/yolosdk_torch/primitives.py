@@ -96,7 +96,7 @@ class TorchOps:
     def chunk_size(self, like: Tensor) -> int | None:
         if torch.compiler.is_compiling() or like.is_meta:
             return None
-        return (1 << 17) * torch.get_num_threads() if like.is_cpu else 1 << 24
+        return 300_000 * torch.get_num_threads() if like.is_cpu else 1 << 24
 
 
 class _Tie(torch.autograd.Function):
