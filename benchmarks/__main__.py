@@ -6,10 +6,12 @@ python -m benchmarks --device cuda
 
 import argparse
 import json
+import os
 import platform
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from benchmarks.harness import Row, Timing
@@ -21,7 +23,10 @@ BESIDE_GLUONCV = ("gluoncv_targets", "step", "augmentation", "scoring", "feature
 def rows_of(python: str, module: str, *options: str) -> list[Row]:
     print(f"running {module}", file=sys.stderr, flush=True)
     command = [python, "-m", f"benchmarks.{module}", "--json", *options]
-    rows = parse(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout)
+    # With an empty cache, a first call shows what compiling costs.
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": cache}
+        rows = parse(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=environment).stdout)
     print(*rows, sep="\n", file=sys.stderr, flush=True)
     return rows
 

@@ -39,7 +39,7 @@ def row(work: Work, name: str, compiled: bool, expected, darknet_ms: float, targ
     backend = yolosdk.get_backend(name, device="cpu", compile=compiled and not settings.quick)
     step, peers = ours(backend, work), {"Darknet's C": darknet_ms}
     first = measure(lambda: check(backend, step(), expected), replace(settings, quick=True))
-    if work.preset != "yolov2" and (peer := pytorchyolo(work)):
+    if peer := pytorchyolo(work):
         timing, peers["pytorchyolo"] = side_by_side(step, peer, settings, seconds=0.25)
     else:
         timing = measure(step, settings)

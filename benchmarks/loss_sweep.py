@@ -1,10 +1,11 @@
-"""The loss at sizes far from the usual one, beside pytorchyolo. One backend serves them all, as in a real run."""
+"""The loss at sizes far from the usual one, beside a peer. One backend serves them all, as in a real run."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import yolosdk
 from benchmarks.harness import Row, Settings, installed_backends, measure, run
+from benchmarks.loss import darknet
 from benchmarks.loss_work import Work, check, ours, pytorchyolo
 
 CHANGES = [
@@ -31,12 +32,15 @@ def rows(settings: Settings) -> Iterator[Row]:
     for change in CHANGES[:1] if settings.quick else CHANGES:
         work = replace(Work(), **change)
         expected, peer = ours(yolosdk.get_backend("numpy"), work)(), pytorchyolo(work)
-        peer_ms = peer and measure(peer, settings, seconds=0.3).ms
+        if work.preset == "yolov2":
+            peer_name, peer_ms = "Darknet's C", darknet(work, settings)[1]
+        else:
+            peer_name, peer_ms = "pytorchyolo", peer and measure(peer, settings, seconds=0.3).ms
         for way, backend in backends.items():
             step = ours(backend, work)
             timing = measure(step, settings, seconds=0.3)
             check(backend, step(), expected)
-            yield Row(f"Loss, {way}: {work}", timing, "pytorchyolo", peer_ms, 1)
+            yield Row(f"Loss, {way}: {work}", timing, peer_name, peer_ms, 1)
 
 
 if __name__ == "__main__":

@@ -75,8 +75,8 @@ def check(backend: Backend, found: list, expected: list[np.ndarray]) -> None:
 
 
 def pytorchyolo(work: Work) -> Callable[[], object] | None:
-    """Give pytorchyolo's loss and gradient, if it is installed. It has no ignore rule, so it does less."""
-    if find_spec("pytorchyolo") is None:
+    """Give pytorchyolo's loss and gradient, if it is installed. It has no ignore rule, and no region loss."""
+    if find_spec("pytorchyolo") is None or work.preset == "yolov2":
         return None
     import torch
 

@@ -89,6 +89,24 @@ def test_the_best_is_the_best_that_can_do_the_job(install):
         get_backend(needs="train")
 
 
+def test_networks_run_on_a_gpu_that_only_a_lesser_backend_can_use(install, monkeypatch):
+    class OnGpu(NumpyBackend):
+        name = "gpu"
+
+        def __init__(self, config):
+            super().__init__(config)
+            self.device = config.device or "cuda:0"
+
+    runners = [working("best", capabilities=("network",), priority=5), working("last", capabilities=("network",))]
+    install(*runners, BackendInfo("gpu", ("numpy",), OnGpu, capabilities=("network",), priority=2))
+    monkeypatch.setattr("shutil.which", lambda name: None)
+    assert get_backend(needs="network").name == "best"
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    assert (get_backend(needs="network").name, get_backend(needs="network", device="cpu").name) == ("gpu", "best")
+    install(*runners)
+    assert get_backend(needs="network").name == "best"
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [

@@ -1,6 +1,7 @@
 """Choosing and loading a backend."""
 
 import os
+import shutil
 from importlib.util import find_spec
 from typing import Literal
 
@@ -85,11 +86,19 @@ def _load(info: BackendInfo, settings: BackendConfig) -> Backend:
 
 
 def _load_best(settings: BackendConfig, needs: Capability) -> Backend:
-    problems = []
+    # The best runner on a CPU is often built without CUDA, beside a framework that has it.
+    seeks_gpu = needs == "network" and not settings.devices and shutil.which("nvidia-smi") is not None
+    on_cpu, problems = None, []
     for info in list_backends():
         if needs in info.capabilities:
             try:
-                return _load(info, settings)
+                backend = _load(info, settings)
             except BackendError as problem:
                 problems.append(f"\n  {problem}")
+                continue
+            if not seeks_gpu or backend.device != "cpu":
+                return backend
+            on_cpu = on_cpu or backend
+    if on_cpu:
+        return on_cpu
     raise BackendError(f"no installed backend can {JOBS[needs]}:{''.join(problems)}")
