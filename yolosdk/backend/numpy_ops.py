@@ -97,6 +97,9 @@ class NumpyOps:
     def chunk_size(self, like: Tensor) -> int | None:
         return 1 << 16
 
+    def host_view(self, x: Tensor) -> np.ndarray:
+        return np.asarray(x)
+
 
 class Differentiable(np.ndarray):
     """NumPy has no autodiff, so `per_image.backward(upstream)` gives the gradient of each head."""

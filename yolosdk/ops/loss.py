@@ -97,7 +97,8 @@ def _background(
     smooth, target, counted = rules.target == "overlap", None, free
     if assignment.ignore_iou is not None or (smooth and assignment.truth_iou is not None):
         boxes = decode_boxes(ops, head.coding, planes, tables.slots)
-        best = matched = best_overlap(ops, boxes, boxes_of(truths.fields), truths.valid).iou
+        above = min([iou for iou in (assignment.ignore_iou, assignment.truth_iou) if iou is not None])
+        best = matched = best_overlap(ops, boxes, boxes_of(truths.fields), truths.valid, above=above).iou
         if assignment.ignore_class_probability is not None:
             matched = ops.where(
                 _largest_class_probability(ops, group, heads) > assignment.ignore_class_probability, best, 0.0

@@ -21,7 +21,8 @@ class ArrayOps(Protocol):
     primitive copies to the host.
 
     A backend with a faster way may also supply `highest_iou(boxes, truths)`: for corners [B, 4, S] and [B, 4, M],
-    each box's highest IoU, [B, S]. A truth without area meets nothing.
+    each box's highest IoU, [B, S]. A truth without area meets nothing. One whose tensors can lie in the host's memory
+    may supply `host_view(x)`: a NumPy view of that memory, or None for a traced tensor or another device's.
     """
 
     float32: Any

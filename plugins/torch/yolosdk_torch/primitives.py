@@ -18,7 +18,7 @@ class TorchOps:
     index: Any = torch.int64
 
     reshape = staticmethod(torch.reshape)
-    permute_dims = staticmethod(torch.permute)
+    permute_dims: Any = staticmethod(torch.permute)
     concat: Any = staticmethod(torch.cat)
     where: Any = staticmethod(torch.where)
     logical_and = staticmethod(torch.logical_and)
@@ -97,6 +97,9 @@ class TorchOps:
         if torch.compiler.is_compiling() or like.is_meta:
             return None
         return 300_000 * torch.get_num_threads() if like.is_cpu else 1 << 24
+
+    def host_view(self, x: Tensor) -> np.ndarray | None:
+        return x.detach().numpy() if not torch.compiler.is_compiling() and type(x) is Tensor and x.is_cpu else None
 
 
 class _Tie(torch.autograd.Function):
