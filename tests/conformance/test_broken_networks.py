@@ -117,7 +117,7 @@ CONFIG_FAULTS = {
 
 
 def clearing_first(original, self, *arguments, **options):
-    self._optimizer.zero_grad()
+    self._module.zero_grad()
     return original(self, *arguments, **options)
 
 
