@@ -56,7 +56,7 @@ def best_overlap(
 
     (batch, _, slots), count = ops.shape(low), ops.shape(valid)[1]
     view = getattr(ops, "host_view", None)
-    if above > 0 and not name_truth and view and view(low) is not None and count >= CROWD:
+    if above > 0 and not name_truth and view is not None and view(low) is not None and count >= CROWD:
         crowds = zip(ops.concat(own, 1), view(other), view(valid), strict=True)
         share = ops.asarray(np.stack([_best_share(ops, each, rows[real], above) for each, rows, real in crowds]), low)
         return Overlap(share / (1 - share), None)
