@@ -237,8 +237,7 @@ class Backend(Contract):
         return checked_input_size(given, spec.stride)
 
     def _placed(self, spec: DetectionSpec, truths: Truths, size: Size, like: Tensor) -> PaddedTruths:
-        host = getattr(truths, "host", None)
-        if host is not None and self.device_of(like) != "traced":
+        if self.device_of(like) != "traced" and (host := getattr(truths, "host", None)) is not None:
             host.against(spec, size)
         return PaddedTruths(*[self.ops.stop_gradient(self._tensor(field, like)) for field in truths])
 

@@ -24,6 +24,10 @@ Result = TypeVar("Result")
 
 _stage_numbers = itertools.count()
 
+if torch.__version__ < "2.13":
+    # Inside a caller's own torch.compile, an older Dynamo takes only registered objects as constants.
+    torch.utils._pytree.register_constant(DetectionSpec)
+
 
 class TorchBackend(Backend):
     name = "torch"
