@@ -91,6 +91,12 @@ def test_many_sizes_and_box_counts_compile_a_few_times(backend, monkeypatch):
     assert len(graphs) <= 4
 
 
+@pytest.mark.parametrize(("device", "compiles"), [("cpu", True), ("meta", False)])
+def test_a_long_run_compiles_unasked_on_the_cpu_alone(device, compiles):
+    assert yolosdk.get_backend("torch", device=device).for_calls(10**6, 1000).config.compile is compiles
+    assert yolosdk.get_backend("torch", device=device, compile=True).for_calls(1, 1000).config.compile is True
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_mixed_precision_computes_in_float32(backend, dtype):
     low, truths = heads_of(WORK, dtype=dtype), backend.truths(*map(list, WORK.truths))

@@ -58,7 +58,12 @@ class TorchBackend(Backend):
 
     def can_compile(self, like: Tensor) -> bool:
         """Inside the caller's own `torch.compile`, that one traces the ops."""
-        return not torch.compiler.is_compiling() and (like.is_cuda or like.is_cpu) and _has_compiler()
+        is_wanted = like.is_cpu or (like.is_cuda and self.config.compile is True)
+        return not torch.compiler.is_compiling() and is_wanted and _has_compiler()
+
+    def for_calls(self, calls: int, pairs: int) -> Self:
+        """What compiling saves is known for the CPU alone, so elsewhere `auto` stays eager."""
+        return super().for_calls(calls if self.device == "cpu" else 0, pairs)
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def stage(*tensors: Any) -> Any:
