@@ -79,7 +79,7 @@ def test_scoring_sees_what_the_file_states(tmp_path):
         (coco_json({1: "a.jpg"}, [(1, 1, [1, 2, 3, "nan"])], {1: "cat"}), "not finite"),
         (coco_json({1: "a.jpg"}, [(1, 2, BOX)], {1: "cat"}), "image 1: the class 'category 2'"),
         (coco_json({1: "a.jpg", "1": "b.jpg"}, [], {1: "cat"}), "two images have the id 1"),
-        ('{"info": ' + "[" * 100_000, "nested too deeply"),
+        ('{"info": ' + "[" * 2_000_000, "nested too deeply"),
     ],
     ids=range(7),
 )

@@ -81,7 +81,7 @@ def test_every_form_gives_the_same_detection(tmp_path, files, options):
         ({"r.json": [ENTRY | {"bbox": [1, 2, 3]}]}, "detection 1: a value has the wrong form"),
         ({"r.json": [ENTRY | {"score": float("nan")}]}, "detection 1: a number is not finite"),
         ({"r.json": [ENTRY | {"category_id": 0}]}, "class 0 is not one of 1, 2"),
-        ({"r.json": "[\n{},]"}, "line 2, column 4: not valid JSON"),
+        ({"r.json": "[\n{} {}]"}, "line 2, column 4: not valid JSON"),
         ({"r.json": "[" * 100_000}, "nested too deeply"),
         ({"r.json": ""}, "empty"),
         ({"r.jsonl": f"{json.dumps(LINE)}\n{json.dumps(LINE)}"}, "line 2: .* is on line 1 already"),

@@ -155,8 +155,10 @@ def _runs_repeat(trial: Trial) -> None:
     run(1)
     for name, tensor in first.items():
         trial.expect(f"{name}, after another call", tensor, kept[name], EXACT)
-    for name, tensor in run(0).items():
-        trial.expect(f"{name}, run again", tensor, kept[name], EXACT)
+    # Two orders of a sum often round alike, so one repeat would miss them.
+    for _ in range(8):
+        for name, tensor in run(0).items():
+            trial.expect(f"{name}, run again", tensor, kept[name], EXACT)
 
 
 def _second_device(trial: Trial) -> None:
