@@ -1,11 +1,10 @@
 """All checks, each in an environment that it makes itself."""
 
-import sys
-
 import nox
 
 nox.options.sessions = ["main", "mxnet"]
 nox.options.reuse_venv = "yes"
+nox.options.error_on_missing_interpreters = True
 nox.options.stop_on_first_error = False
 
 PROJECT = nox.project.load_toml("pyproject.toml")
@@ -40,9 +39,10 @@ def main(session: nox.Session) -> None:
     run_tests(session)
 
 
-@nox.session(python="3.12" if sys.version_info >= (3, 13) else None)
+# Either backend fetches this Python on a machine that lacks it.
+@nox.session(python="3.12", venv_backend="micromamba|virtualenv")
 def mxnet(session: nox.Session) -> None:
-    """The tests on MXNet and against GluonCV, which need NumPy 1 and Python 3.12 or older."""
+    """The tests on MXNet and against GluonCV, which need NumPy 1, and so Python 3.12."""
     install(session, "-e", ".[mxnet]", *nox.project.dependency_groups(PROJECT, "mxnet"))
     # GluonCV asks for a second OpenCV, which would overwrite the first.
     install(session, "--no-deps", "gluoncv==0.10.5.post0")

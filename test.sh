@@ -3,5 +3,5 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 python3 -m venv .nox/runner
-.nox/runner/bin/pip install --quiet "nox>=2025.2"
+.nox/runner/bin/pip install --quiet "nox[pbs]>=2026.12"
 exec .nox/runner/bin/nox "$@"

@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -36,8 +35,6 @@ HEIGHT, WIDTH = 48, 64
 LIMIT_MB = 1000
 # COCO's own files are mostly polygons, of about this length.
 POLYGON = b'"segmentation":[[' + b",".join([b"123.45"] * 56) + b"]],"
-
-Result = TypeVar("Result")
 
 
 def rows(settings: Settings) -> Iterator[Row]:
@@ -107,7 +104,7 @@ def _open(folder: Path) -> tuple[Timing, float, list[float]]:
     return timing, int(peak[1]) * 1024 / 1e6, _totals(dataset)
 
 
-def _once(work: Callable[[], Result]) -> tuple[Timing, Result]:
+def _once[Result](work: Callable[[], Result]) -> tuple[Timing, Result]:
     start = time.perf_counter()
     result = work()
     ms = (time.perf_counter() - start) * 1000

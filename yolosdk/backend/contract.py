@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from yolosdk.backend.step import Cluster, StepConfig, TrainStep
 from yolosdk.errors import BackendError, ConfigError
 from yolosdk.ops import ArrayOps, Tensor
 from yolosdk.spec import Graph
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -110,6 +108,6 @@ class Contract(ABC):
     def is_out_of_memory(self, error: BaseException) -> bool:
         return isinstance(error, MemoryError)
 
-    def launch(self, job: Callable[[Self, Cluster], Result]) -> Result:
+    def launch[Result](self, job: Callable[[Self, Cluster], Result]) -> Result:
         """Run a picklable training job in each process that the devices need, and give the first one's result."""
         return job(self, Cluster())

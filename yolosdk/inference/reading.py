@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from itertools import groupby, islice, repeat
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from yolosdk.errors import ImageError
 from yolosdk.inference.frames import Frame
 from yolosdk.inference.sources import Input
 
-Result = TypeVar("Result")
 Batches = Generator[list[Frame] | ImageError, None, None]
 """An input that cannot be read takes its place in the order as an error."""
 
@@ -66,7 +64,9 @@ def _until_error(frames: Iterator[Frame]) -> Generator[Frame | ImageError, None,
         yield error
 
 
-def _run_ahead(jobs: Iterator[Callable[[], Result | None]], depth: int, workers: int) -> Generator[Result, None, None]:
+def _run_ahead[Result](
+    jobs: Iterator[Callable[[], Result | None]], depth: int, workers: int
+) -> Generator[Result, None, None]:
     """Give the jobs' results in order, up to the first None, with `depth` more of them under way."""
     pool = ThreadPoolExecutor(workers, thread_name_prefix="yolosdk-read")
     try:

@@ -1,14 +1,14 @@
 """The primitives that a backend supplies. Everything else in `ops` is written once, over these."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
-Tensor: TypeAlias = Any
+type Tensor = Any
 """A framework's own tensor. Besides the primitives, ops use only `+ - * /`, unary minus, the six comparisons (all with
 broadcasting and with Python numbers), `.dtype`, and indexing by slices, integers and None. `-=`, `*=` and `/=` are
 applied only to new tensors, and need not work in place."""
 
-Dim: TypeAlias = Any
+type Dim = Any
 """An int, or the framework's symbol for a length that is not known while it traces."""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from yolosdk_mxnet.host_targets import targets_from_host
 from yolosdk_mxnet.network import MxnetNetwork
 from yolosdk_mxnet.primitives import MxnetOps
 from yolosdk_mxnet.step import MxnetStep
-
-Result = TypeVar("Result")
 
 
 class MxnetBackend(Backend):
@@ -91,7 +89,7 @@ class MxnetBackend(Backend):
         assert isinstance(network, MxnetNetwork)
         return MxnetStep(self, network, config, self.contexts)
 
-    def launch(self, job: Callable[[Self, Cluster], Result]) -> Result:
+    def launch[Result](self, job: Callable[[Self, Cluster], Result]) -> Result:
         """One process drives all of a machine's devices, so there is none to start."""
         return job(self, own_cluster())
 

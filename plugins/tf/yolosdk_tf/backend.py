@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,8 +33,6 @@ from yolosdk_tf.primitives import TensorFlowOps
 from yolosdk_tf.step import TensorFlowStep
 from yolosdk_tf.tracing import Traced
 from yolosdk_tf.xla_cpu import CpuOps
-
-Result = TypeVar("Result")
 
 EAGER_CALLS = 4
 """Under `auto`, shapes that come more often than this are compiled. Eager TensorFlow is slow even on small tensors."""
@@ -164,7 +162,7 @@ class TensorFlowBackend(Backend):
     def is_out_of_memory(self, error: BaseException) -> bool:
         return isinstance(error, MemoryError | tf.errors.ResourceExhaustedError)
 
-    def launch(self, job: Callable[[Self, Cluster], Result]) -> Result:
+    def launch[Result](self, job: Callable[[Self, Cluster], Result]) -> Result:
         """One process drives all devices of its machine. With `TF_CONFIG`, it is one of several workers."""
         return job(self, join_cluster())
 

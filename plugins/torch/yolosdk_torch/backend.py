@@ -6,7 +6,7 @@ import shutil
 import types
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,8 +19,6 @@ from yolosdk_torch.cluster import launch
 from yolosdk_torch.network import TorchNetwork
 from yolosdk_torch.primitives import TorchOps
 from yolosdk_torch.step import TorchStep
-
-Result = TypeVar("Result")
 
 _stage_numbers = itertools.count()
 
@@ -101,7 +99,7 @@ class TorchBackend(Backend):
         assert isinstance(network, TorchNetwork)
         return TorchStep(self, network, config)
 
-    def launch(self, job: Callable[[Self, Cluster], Result]) -> Result:
+    def launch[Result](self, job: Callable[[Self, Cluster], Result]) -> Result:
         return launch(self, job)
 
     def has_fast_bfloat16(self) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,8 +17,7 @@ from torch import distributed
 
 from yolosdk.backend import Backend, Cluster
 
-Result = TypeVar("Result")
-Job = Callable[[Any, Cluster], Result]
+type Job[Result] = Callable[[Any, Cluster], Result]
 PATIENCE = timedelta(hours=2)
 """The other processes wait this long while the first one validates."""
 
@@ -33,7 +32,7 @@ class TorchCluster(Cluster):
         return tensor.cpu().numpy()
 
 
-def launch(backend: Backend, job: Job[Result]) -> Result:
+def launch[Result](backend: Backend, job: Job[Result]) -> Result:
     if distributed.is_available() and distributed.is_initialized():
         return job(backend, TorchCluster(backend.device))
     if distributed.is_available() and distributed.is_torchelastic_launched():
@@ -45,7 +44,7 @@ def launch(backend: Backend, job: Job[Result]) -> Result:
     return _spawn(backend, job)
 
 
-def _spawn(backend: Backend, job: Job[Result]) -> Result:
+def _spawn[Result](backend: Backend, job: Job[Result]) -> Result:
     """Be the first process, and start the others. They do not import the caller's script, so it needs no guard."""
     devices, threads = backend.config.devices, torch.get_num_threads()
     share = max(1, threads // len(devices))
@@ -76,7 +75,7 @@ def _spawn(backend: Backend, job: Job[Result]) -> Result:
                 worker.wait()
 
 
-def _join(backend: Backend, job: Job[Result], device: str, meeting: dict[str, Any]) -> Result:
+def _join[Result](backend: Backend, job: Job[Result], device: str, meeting: dict[str, Any]) -> Result:
     own = type(backend)(replace(backend.config, device=device))
     on_gpu = own.device.startswith("cuda")
     if on_gpu:

@@ -91,7 +91,7 @@ class TorchOps:
         def from_leaves(kept: Sequence[Tensor], upstream: Tensor) -> list[Tensor]:
             return backward(pytree.tree_unflatten(kept, nesting), upstream)
 
-        return _Tie.apply(from_leaves, len(inputs), value, *inputs, *leaves)  # type: ignore[no-untyped-call]
+        return _Tie.apply(from_leaves, len(inputs), value, *inputs, *leaves)
 
     def chunk_size(self, like: Tensor) -> int | None:
         if torch.compiler.is_compiling() or like.is_meta:

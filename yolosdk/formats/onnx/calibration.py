@@ -54,7 +54,7 @@ def _best_range(counts: np.ndarray, slope: float) -> tuple[float, float]:
     if not np.isfinite(values).all():
         raise WeightsError("the network gives values that are not finite, so it cannot be quantised: check its weights")
     values, counts = values.astype(np.float64), counts[bins] * np.where(values < 0, slope**2, 1)
-    lows, highs = SHARES * min(values.min(), 0), SHARES * max(values.max(), 0)
+    lows, highs = SHARES * values.min(initial=0), SHARES * values.max(initial=0)
     below, above = (lows[:, None] - values).clip(0) ** 2 @ counts, (values - highs[:, None]).clip(0) ** 2 @ counts
     rounding = ((highs - lows[:, None]) / 255) ** 2 / 12 * counts.sum()
     errors = rounding + below[:, None] + above
