@@ -1,5 +1,7 @@
 """All checks, each in an environment that it makes itself."""
 
+from pathlib import Path
+
 import nox
 
 nox.options.sessions = ["main", "mxnet"]
@@ -20,7 +22,7 @@ def install(session: nox.Session, *requirements: str) -> None:
     session.install("--quiet", "--no-compile", *requirements)
 
 
-@nox.session
+@nox.session(python=Path(".python-version").read_text().strip())
 def main(session: nox.Session) -> None:
     """Lint, types, docs, and the tests on NumPy, PyTorch, TensorFlow, JAX and ONNX Runtime."""
     install(
