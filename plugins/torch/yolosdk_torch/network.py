@@ -81,8 +81,11 @@ class TorchLayers:
 
     def convolution(self, index: int, layer: Convolution, x: Tensor) -> Tensor:
         own = self._module.tensors(index)
-        bias = None if layer.batch_norm else own.bias
-        x = functional.conv2d(x, own.weight, bias, layer.stride, layer.padding, layer.dilation, layer.groups)
+        bias, stride = None if layer.batch_norm else own.bias, layer.stride
+        if layer.size == 1 and layer.padding == 0 and stride != (1, 1):
+            # Given the stride, oneDNN 3.14 overruns a buffer in the kernel's gradient (its issue 6035).
+            x, stride = x[:, :, :: stride[0], :: stride[1]], (1, 1)
+        x = functional.conv2d(x, own.weight, bias, stride, layer.padding, layer.dilation, layer.groups)
         return self._normalised(own, x) if layer.batch_norm else x
 
     def connected(self, index: int, layer: Connected, x: Tensor) -> Tensor:
