@@ -108,7 +108,9 @@ def test_bfloat16_is_refused_by_name():
         start(ONE, optimizer=ADAMW, bfloat16=True)
 
 
-def test_t5_two_processes_on_dist_sync_give_the_update_of_one(tmp_path):
+@pytest.fixture(scope="module")
+def workers_output(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     meeting = {
@@ -121,7 +123,7 @@ def test_t5_two_processes_on_dist_sync_give_the_update_of_one(tmp_path):
     environment = (
         os.environ | {f"DMLC_{name}": str(value) for name, value in meeting.items()} | {"OMP_NUM_THREADS": "1"}
     )
-    command = [sys.executable, "-m", "tests.mxnet_backend.worker", tmp_path]
+    command = [sys.executable, "-m", "tests.mxnet_backend.worker", folder]
     processes = [
         subprocess.Popen(command, cwd=ROOT, env=environment | {"DMLC_ROLE": role})
         for role in ("scheduler", "server", "worker", "worker")
@@ -131,6 +133,15 @@ def test_t5_two_processes_on_dist_sync_give_the_update_of_one(tmp_path):
     finally:
         for process in processes:
             process.kill()
-    first, second = [dict(np.load(tmp_path / f"{rank}.npz")) for rank in (0, 1)]
+    return folder
+
+
+def test_t5_two_processes_on_dist_sync_give_the_update_of_one(workers_output):
+    first, second = [dict(np.load(workers_output / f"{rank}.npz")) for rank in (0, 1)]
     assert_same(second, first)
     assert_same(first, one_update(ONE, Cluster()), 1e-4)
+
+
+def test_no_process_receives_the_summed_gradient_in_place_of_the_first_weights(workers_output):
+    for rank in (0, 1):
+        assert np.unique(np.load(workers_output / f"exchanges-{rank}.npy"), axis=0).tolist() == [[1, 20]]

@@ -44,6 +44,8 @@ class StoreShare(mx.kv.KVStoreBase):
 
     def broadcast(self, key: int, value: Any, out: Any, priority: int = 0) -> None:
         self._store.broadcast(self._first_key + key, value, out, priority)
+        # A server does not keep requests in order, so a sum sent now could become the answer to this one.
+        nd.waitall()
 
     def pushpull(self, key: int, value: Any, out: Any = None, priority: int = 0) -> None:
         self._store.pushpull(self._first_key + key, value, out, priority)
