@@ -1,7 +1,9 @@
 """What tests share besides fixtures."""
 
 import os
+from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,16 @@ def debian_darknet(relative):
     path = Path("/usr/share/darknet") / relative
     need(path.exists(), "needs Debian's darknet package")
     return path
+
+
+def in_a_fresh_process(function):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function).result()
+
+
+def resident_mib():
+    """Ask this in a fresh process: in a used one it grows by itself, as Linux fills the heap's gaps with huge pages."""
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
 def backends(*names):

@@ -67,7 +67,7 @@ def test_each_epoch_is_a_new_shuffle_of_all_images(samples):
 
 
 def test_requests_are_pulled_lazily_in_the_callers_thread_and_no_thread_is_left(samples):
-    pulled, before = [], threading.active_count()
+    pulled, before = [], set(threading.enumerate())
 
     def requests():
         for start in count():
@@ -77,7 +77,7 @@ def test_requests_are_pulled_lazily_in_the_callers_thread_and_no_thread_is_left(
     with Loader(samples, seed=0, workers=3) as loader:
         assert [one.request.start for one in islice(loader.batches(requests()), 4)] == [0, 1, 2, 3]
     assert pulled == [threading.get_ident()] * (4 + PREFETCH)
-    assert threading.active_count() == before
+    assert set(threading.enumerate()) <= before
 
 
 @pytest.mark.parametrize(("budget", "kept"), [(40 * 60 * 3, True), (40 * 60 * 3 - 1, False)])

@@ -1,3 +1,4 @@
+import queue
 import socket
 import threading
 import time
@@ -107,9 +108,16 @@ def test_odd_sides_grow_by_one_pixel_and_gaps_keep_their_length(tmp_path):
     assert frames == [(34, 18, 0), (34, 18, 0.1), (34, 18, 0.5)]
 
 
-def test_i9_a_live_source_gives_its_newest_frame_and_counts_the_skipped(model):
+def test_i9_a_live_source_gives_its_newest_frame_and_counts_the_skipped(model, monkeypatch):
     """The camera sends three frames for each result, as one at 30 a second does to a model that takes 100 ms."""
-    turn = threading.Semaphore(0)
+    turn, arrived, decoded = threading.Semaphore(0), queue.Queue(), live.Decoder.decoded
+
+    def announcing(decoder):
+        for number, frame in enumerate(decoded(decoder)):
+            yield frame
+            arrived.put(number)
+
+    monkeypatch.setattr(live.Decoder, "decoded", announcing)
 
     def camera(request):
         start_camera(request)
@@ -123,7 +131,8 @@ def test_i9_a_live_source_gives_its_newest_frame_and_counts_the_skipped(model):
         for found in model.predict(f"http://{host}/live", stream=True, batch=8):
             results.append(found)
             turn.release()
-            time.sleep(0.2)
+            while found.frame < 15 and arrived.get(timeout=30) < 3 * (len(results) + 1):
+                pass
     numbers = [found.frame for found in results]
     assert cells(results) == numbers
     assert numbers[-4:] == [6, 9, 12, 15]

@@ -2,7 +2,6 @@ import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ import pytest
 import yolosdk
 from tests.mxnet_backend.worker import OPTIONS, one_update
 from tests.parity.five_steps import ADAMW, GRAPH, SPEC, batch, convolution, start, train, weights_of
-from tests.support import ROOT
+from tests.support import ROOT, in_a_fresh_process, resident_mib
 from yolosdk.backend import Cluster
 from yolosdk.errors import BackendError
 from yolosdk.spec import Dropout
@@ -81,16 +80,18 @@ def test_batch_norm_over_a_single_value_uses_its_running_statistics():
     np.testing.assert_array_equal(network.weights()["13.variance"], weights_of(graph)["13.variance"])
 
 
-def test_t6_memory_levels_off_under_multi_scale_input():
-    def resident_mib():
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
-
+def memory_by_round_of_sizes():
     step, readings = start(ONE, optimizer=ADAMW)[1], []
     for number in range(1, 13):
         for side in (96, 160, 128, 192):
             step.accumulate(*batch(number, size=(side, side)), seen=number, weight=1, last=True)
             step.update(1e-4, number, 0.1)
         readings.append(resident_mib())
+    return readings
+
+
+def test_t6_memory_levels_off_under_multi_scale_input():
+    readings = in_a_fresh_process(memory_by_round_of_sizes)
     # Sixteen steps at least lie between the two, and each computes over 10 MiB of feature maps and gradients.
     assert min(readings[-3:]) - max(readings[2:6]) < 8
 

@@ -1,9 +1,8 @@
-from concurrent.futures import ProcessPoolExecutor
 from itertools import product
-from multiprocessing import get_context
 
 import torch
 
+from tests.support import in_a_fresh_process
 from yolosdk.backend import get_backend
 from yolosdk.spec import Convolution, Graph, Output
 from yolosdk_conformance.networks import random_weights
@@ -31,5 +30,4 @@ def check_strided_pointwise_convolutions():
 
 def test_a_strided_pointwise_convolution_of_few_channels_has_the_right_gradient():
     # oneDNN's own corrupts the heap, which would take later tests down with it.
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        pool.submit(check_strided_pointwise_convolutions).result()
+    in_a_fresh_process(check_strided_pointwise_convolutions)

@@ -1,5 +1,6 @@
 import csv
 import json
+import threading
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,8 @@ import numpy as np
 import pytest
 
 import yolosdk
-from tests.training.small import Watcher, assert_same_weights, last_weights, small_cfg, small_model
+from tests.support import in_a_fresh_process, resident_mib
+from tests.training.small import Watcher, assert_same_weights, last_weights, small_cfg, small_dataset, small_model
 from yolosdk.data import Dataset
 from yolosdk.errors import ConfigError, DataError, OutputError, TrainingError
 from yolosdk.formats import StoredModel, initial_weights, read_checkpoint
@@ -178,18 +180,20 @@ def test_t7_a_cfg_that_forbids_flips_or_hue_shifts_is_obeyed(recipe):
     assert augmentation.flip > 0 and augmentation.hue > 0
 
 
-def test_t6_resources_level_off_under_multi_scale_input(dataset):
-    import threading
-
+def resources_by_epoch():
     samples = []
 
     class Meter(Callback):
         def on_epoch(self, record):
-            pages = int(Path("/proc/self/statm").read_text().split()[1])
-            samples.append((pages * 4096, len(list(Path("/proc/self/fd").iterdir())), threading.active_count()))
+            samples.append((resident_mib(), len(list(Path("/proc/self/fd").iterdir())), threading.active_count()))
 
     changes = {"sizing": {"kind": "fixed_range", "range_px": (32, 64), "every": 1}, "workers": 3, "validate_every": 5}
-    small_model().train(dataset, epochs=80, callbacks=[Meter()], overrides=changes, quiet=True)
+    small_model().train(small_dataset(), epochs=80, callbacks=[Meter()], overrides=changes, quiet=True)
+    return samples
+
+
+def test_t6_resources_level_off_under_multi_scale_input():
+    samples = in_a_fresh_process(resources_by_epoch)
     (memory, files, threads), later = np.max(samples[20:40], axis=0), np.max(samples[60:], axis=0)
-    assert later[0] < memory + (8 << 20)
+    assert later[0] < memory + 8
     assert later[1] <= files and later[2] <= threads
